@@ -1,0 +1,1 @@
+"""Fit dynamic models whose free run matches the measurements."""

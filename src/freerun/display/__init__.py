@@ -1,0 +1,1 @@
+"""Drawing and formatting of plain arrays and tables."""

@@ -1,0 +1,1 @@
+"""The front doors: check the arguments, call an engine, build a fit."""

@@ -1,0 +1,1 @@
+"""Optimisation and linear algebra that know no model."""

@@ -1,0 +1,1 @@
+"""A fit: its scores, its validation and its presentation."""
