@@ -1,0 +1,127 @@
+"""Eight doubles as one value inside a kernel.
+
+Numba vectorises long loops, but not the short ones of a filter whose order is known only at run
+time. These few operations let a kernel say so itself; LLVM maps them to whatever vector registers
+the processor has. They take C-contiguous float64 arrays and a flat index, and check no bounds.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ALIGNMENT = 8
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, front_type: Any) -> None:
+        super().__init__(manager, front_type, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), LANES), order)
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _splat(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_VECTOR, None), scalar, ir.IntType(32)(0))
+    return _shuffle(builder, first, [0] * LANES)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The eight values from `index` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=_ALIGNMENT)
+
+    return _lanes(array, types.intp), generate
+
+
+@intrinsic
+def spread(typing: Any, array: Any, index: Any) -> Any:
+    """The value at `index`, in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _splat(builder, builder.load(_address(context, builder, signature, arguments)))
+
+    return _lanes(array, types.intp), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, values: Any) -> Any:
+    """Write eight values from `index` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, _VECTOR.as_pointer()), _ALIGNMENT)
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, _lanes), generate
+
+
+@intrinsic
+def splat(typing: Any, scalar: Any) -> Any:
+    """One number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _splat(builder, arguments[0])
+
+    return _lanes(types.float64), generate
+
+
+@intrinsic
+def madd(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left * right + addend, lane by lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        name = f"llvm.fmuladd.v{LANES}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return _lanes(_lanes, _lanes, _lanes), generate
+
+
+@intrinsic
+def add(typing: Any, left: Any, right: Any) -> Any:
+    """left + right, lane by lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fadd(*arguments)
+
+    return _lanes(_lanes, _lanes), generate
+
+
+@intrinsic
+def total(typing: Any, values: Any) -> Any:
+    """The sum over the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, half = arguments[0], LANES // 2
+        while half:
+            vector = builder.fadd(
+                vector, _shuffle(builder, vector, [i ^ half for i in range(LANES)])
+            )
+            half //= 2
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return types.float64(_lanes), generate
