@@ -1,1 +1,44 @@
 """Fit dynamic models whose free run matches the measurements."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from freerun.errors import DataError, Error, FitError, FitWarning, FormulaError
+
+if TYPE_CHECKING:
+    from freerun.data.reading import read as read
+    from freerun.data.record import Data as Data
+    from freerun.estimators.continuous import fit_tf as fit_tf
+    from freerun.estimators.equation import fit_equation as fit_equation
+    from freerun.models.equation import Equation as Equation
+    from freerun.models.transfer import TransferFunction as TransferFunction
+    from freerun.results.fit import Fit as Fit
+    from freerun.results.validation import Validation as Validation
+
+__version__ = "0.1.0"
+
+# Each name loads its module on first use, so that a job pays only for what it runs.
+_HOMES = {
+    "Data": "data.record",
+    "read": "data.reading",
+    "Equation": "models.equation",
+    "TransferFunction": "models.transfer",
+    "Fit": "results.fit",
+    "Validation": "results.validation",
+    "fit_equation": "estimators.equation",
+    "fit_tf": "estimators.continuous",
+}
+
+__all__ = ["DataError", "Error", "FitError", "FitWarning", "FormulaError"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,148 @@
+"""The result of every estimator."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.data.record import Data, shared_time_unit
+from freerun.errors import DataError, FitWarning
+from freerun.models.estimate import Estimate, Quantity
+from freerun.results.scores import Comparison
+from freerun.results.validation import Validation, validate
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Comparison):
+    """A fitted model with its errors, scores and health. Nothing that it hands out can alter it."""
+
+    _estimate: Estimate
+
+    @property
+    def model(self) -> Any:
+        """The dynamics alone, without the offsets, hold, initial rule and noise model."""
+        return self._estimate.runner.model
+
+    @property
+    def params(self) -> dict[str, float]:
+        return {name: float(value) for name, value in self._estimate.params.items()}
+
+    @property
+    def stderr(self) -> dict[str, float]:
+        """The standard error of each parameter; zero for a fixed one."""
+        with np.errstate(invalid="ignore"):
+            errors = np.sqrt(np.diagonal(self._estimate.cov))
+        return dict(zip(self._estimate.params, errors.tolist(), strict=True))
+
+    @property
+    def cov(self) -> Array:
+        """The covariance of the parameters, in the order of `params`."""
+        return self._estimate.cov.copy()
+
+    @property
+    def derived(self) -> dict[str, Quantity]:
+        """Figures that follow from the parameters, such as gains and time constants."""
+        return {quantity.name: quantity for quantity in self._estimate.derived}
+
+    @property
+    def initial(self) -> tuple[dict[str, float], ...]:
+        """The estimated initial state of each record, by name."""
+        return tuple(map(dict, self._estimate.initial))
+
+    @property
+    def initial_stderr(self) -> tuple[dict[str, float], ...]:
+        return tuple(map(dict, self._estimate.initial_stderr))
+
+    @property
+    def states(self) -> dict[str, Array]:
+        """An equation's hidden trajectories by name, records stacked."""
+        return {name: values.copy() for name, values in self._estimate.states.items()}
+
+    @property
+    def converged(self) -> bool:
+        return bool(self._estimate.converged)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The reasons to doubt this fit."""
+        return self._estimate.warnings
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """`method` and `iterations`, and where they apply `hold`, `segments` and `gap`."""
+        return dict(self._estimate.details)
+
+    def modes(self) -> "DataFrame":
+        """The parallel pathways of a linear model: `tau`, `gain` and `share`, with errors."""
+        from freerun.results.modes import mode_table
+
+        return mode_table(self._estimate)
+
+    def simulate(
+        self, u: Any = None, *, dt: float | None = None, t: Any = None, initial: Any = None
+    ) -> Array:
+        """The response to a new input, `(samples, outputs)`, with the fitted offsets and hold.
+
+        With neither `dt` nor `t`, the input is sampled as the fitted records were.
+        """
+        if isinstance(u, Data):
+            shared_time_unit([*self.records, u])
+        elif dt is None and t is None:
+            dt = self._sample_time()
+        elif t is not None and np.asarray(t).dtype.kind in "mMO":
+            t = Data(np.zeros(np.size(t)), t=t, time_unit=self.time_unit).t
+        return self._estimate.runner.simulate(u, dt=dt, t=t, initial=initial)
+
+    def validate(
+        self, data: Data | Sequence[Data], *, horizon: int | None = None, warmup: int | None = None
+    ) -> Validation:
+        """Score the free run, or the `horizon`-step prediction, on other data.
+
+        Channels are matched by name, and no parameter is refitted. With `warmup=k` the initial
+        state comes from the first k samples of each record alone, which are not scored.
+        """
+        return validate(self._estimate.runner, self.records, data, horizon, warmup)
+
+    def summary(self) -> str:
+        """The model, its parameters with their errors, its scores and its health, as text."""
+        from freerun.results.summary import fit_summary
+
+        return fit_summary(self)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        params = ", ".join(f"{name}={value:.4g}" for name, value in self.params.items())
+        return f"<Fit: {params}; RT2 {self.rt2:.4f}{'' if self.converged else '; not converged'}>"
+
+    def _sample_time(self) -> float:
+        steps = np.array([record.dt or np.nan for record in self.records])
+        if not np.allclose(steps, steps[0], atol=0):
+            raise DataError(
+                "the fitted data have no single sample time; give dt or t for the new input"
+            )
+        return float(steps[0])
+
+
+def build_fit(estimate: Estimate, records: Sequence[Data]) -> Fit:
+    """Wrap an engine's estimate, and issue its warnings at the line that asked for the fit."""
+    for message in estimate.warnings:
+        warnings.warn(message, FitWarning, stacklevel=_frames_inside_library() + 1)
+    return Fit(tuple(records), estimate.simulated, 0, estimate)
+
+
+def _frames_inside_library() -> int:
+    frame: FrameType | None = sys._getframe(1)
+    count = 0
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "freerun":
+        frame, count = frame.f_back, count + 1
+    return count
