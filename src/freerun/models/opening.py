@@ -1,0 +1,108 @@
+"""How a nonlinear model enters a record: what each `initial` rule means for its state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from freerun.arrays import Array, Mask
+from freerun.data.record import Data
+from freerun.errors import FitError
+from freerun.models.dynamics import Dynamics
+
+RULES = ("auto", "estimate", "measured", "steady", "zero")
+# Samples run at the first input before Newton's method takes over, so that of several equilibria
+# it finds the one that the model settles at.
+SETTLING_SAMPLES = 200
+NEWTON_STEPS = 30
+STEADY_TOLERANCE = 1e-12
+
+InitialRule = str | dict[str, float]
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The drive for one record, and the state in which the model enters it."""
+
+    drive: Array
+    state: Array
+    free: Mask  # to be estimated, with `state` as the first guess
+    steady: bool  # `state` is a guess at the equilibrium, which depends on the parameters
+
+
+def check_initial(dynamics: Dynamics, initial: Any) -> InitialRule:
+    """A rule's name, or values by state. A signal's name stands for all its first samples."""
+    names = dynamics.state_names
+    if isinstance(initial, str):
+        if initial not in RULES:
+            raise FitError(f'initial="{initial}" is not known; use {", ".join(RULES)} or values')
+        return initial
+    if not isinstance(initial, Mapping):
+        return _spread(initial, names)
+    values: dict[str, float] = {}
+    for key, given in initial.items():
+        meant = tuple(
+            name
+            for name, state in zip(names, dynamics.states, strict=True)
+            if key in (name, state[0])
+        )
+        if not meant:
+            raise FitError(
+                f'initial names "{key}", but the states are: {", ".join(names) or "none"}'
+            )
+        values |= _spread(given, meant)
+    return values
+
+
+def _spread(given: Any, names: tuple[str, ...]) -> dict[str, float]:
+    problem = f"initial needs one finite number, or one each for: {', '.join(names)}; got {given!r}"
+    try:
+        values = np.broadcast_to(np.asarray(given, dtype=float).ravel(), len(names))
+    except (TypeError, ValueError):
+        raise FitError(problem) from None
+    if not np.isfinite(values).all():
+        raise FitError(problem)
+    return dict(zip(names, values.tolist(), strict=True))
+
+
+def open_record(dynamics: Dynamics, record: Data, rule: InitialRule) -> Opening:
+    """Apply a rule. States that it leaves unknown, such as hidden ones, are free."""
+    running = rule in ("zero", "steady")
+    drive = dynamics.drive(record, running=running, at_rest=rule == "zero")
+    state = np.zeros(len(dynamics.states))
+    free = np.full(len(state), not running)
+    for index, (signal, sample) in enumerate(dynamics.states):
+        if signal in record.outputs and rule != "zero":
+            output = record.y[:, record.outputs.index(signal)]
+            if sample < len(output) and not np.isnan(output[sample]):
+                state[index] = output[sample]
+                free[index] &= rule != "measured"
+            elif (present := ~np.isnan(output)).any():
+                state[index] = output[present.argmax()]
+        if isinstance(rule, dict) and dynamics.state_names[index] in rule:
+            state[index], free[index] = rule[dynamics.state_names[index]], False
+        if signal in dynamics.stated and sample == 0 and record.start == 0:
+            free[index] = False
+    return Opening(drive, state, free, rule == "steady")
+
+
+def steady_state(dynamics: Dynamics, parameters: Array, opening: Opening) -> tuple[Array, Array]:
+    """The equilibrium at the first input, and its slopes by the parameters. NaN if none is found."""
+    step, order = dynamics.step, len(opening.state)
+    held = np.repeat(opening.drive[:1], SETTLING_SAMPLES, axis=0)
+    path = np.empty((SETTLING_SAMPLES, order))
+    step.run(parameters, held, opening.state[None], np.array([0, len(held)]), states=path)
+    with np.errstate(all="ignore"):
+        moves = np.abs(np.diff(path, axis=0)).sum(axis=1)
+        state = path[-1] if moves[-1] <= moves[0] else opening.state
+        for _ in range(NEWTON_STEPS):
+            following, slopes = step.evaluate(state, parameters, held[0])
+            if not (np.isfinite(following).all() and np.isfinite(slopes).all()):
+                break
+            inverse = np.linalg.pinv(np.eye(order) - slopes[:, :order])
+            size = max(np.abs(state).max(initial=0), np.abs(path[1]).max(initial=0))
+            if (np.abs(following - state) <= STEADY_TOLERANCE * size).all():
+                return state, inverse @ slopes[:, order:]
+            state = state + inverse @ (following - state)
+    return np.full(order, np.nan), np.zeros((order, len(parameters)))

@@ -1,0 +1,199 @@
+"""Records, a model and a division into segments, as one least-squares problem.
+
+The unknowns are the parameters, and then each segment's first state: its node.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from freerun.arrays import Array, Indices, Mask
+from freerun.data.record import Data
+from freerun.models.dynamics import Dynamics
+from freerun.models.opening import InitialRule, open_record, steady_state
+from freerun.numerics.bordered import Chain
+from freerun.numerics.gauss_newton import Bounds
+from freerun.shooting.sweep import Samples, sweep
+
+# The share of the outputs' energy that rounding alone can leave in a cost.
+ROUNDING = 1e-28
+
+
+class Problem:
+    """What stays the same through a fit."""
+
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        records: Sequence[Data],
+        rules: Sequence[InitialRule],
+        limits: Bounds,
+    ) -> None:
+        self.dynamics, self.records, self.rules, self.limits = dynamics, records, rules, limits
+        self.openings = [
+            open_record(dynamics, record, rule) for record, rule in zip(records, rules, strict=True)
+        ]
+        measured = np.concatenate([record.y for record in records])
+        present = measured == measured
+        drives = [opening.drive for opening in self.openings]
+        drive = drives[0] if len(drives) == 1 else np.concatenate(drives)
+        self.samples = Samples(drive, measured, present.astype(float))
+        self.edges = np.cumsum([0, *map(len, records)], dtype=np.int64)
+        self.first_states = np.array([opening.state for opening in self.openings])
+        self.free = np.array([opening.free for opening in self.openings])
+        values = measured.ravel() if present.all() else measured[present]
+        self.count = len(values)
+        self.floor = ROUNDING * float(values @ values)
+        is_bounded = np.isfinite(limits.lower).any() or np.isfinite(limits.upper).any()
+        self.bounds = limits if is_bounded else None
+
+    def head(self, length: int) -> "Problem":
+        """The same problem on the first samples of each record."""
+        records = [record[:length] for record in self.records]
+        return Problem(self.dynamics, records, self.rules, self.limits)
+
+    def divide(self, segments: int) -> Indices:
+        """The edges of that many segments in all, as even as the records allow."""
+        lengths = np.diff(self.edges)
+        # Each record has one; the others are shared out by the room that each has for them.
+        room = np.cumsum([0, *(lengths - 1)])
+        counts = 1 + np.diff(room * max(segments - len(lengths), 0) // max(room[-1], 1))
+        starts = [
+            first + np.arange(count) * length // count
+            for first, length, count in zip(self.edges[:-1], lengths, counts, strict=True)
+        ]
+        return np.concatenate([*starts, self.edges[-1:]])
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """The cost of the gap g before each node: strength x unit x (g + shift)^2."""
+
+    strength: float
+    unit: Array  # per state: what makes a gap count like a residual
+    shifts: Array  # per node and state
+
+
+@dataclass(frozen=True)
+class Local:
+    """The problem linearised at one point, in the form that the Gauss-Newton loop takes."""
+
+    point: Array
+    cost: float
+    misfit: float  # the cost without the penalty
+    gaps: Array
+    chain: Chain
+
+    @cached_property
+    def gradient(self) -> Array:
+        """By the parameters, which alone have bounds."""
+        return self.chain.gradient()
+
+    def step(self, damping: float, held: Mask) -> tuple[Array, float]:
+        """The damped step, and the decrease in cost that it predicts."""
+        return self.chain.step(damping, held)
+
+
+class Shooting:
+    """A problem cut into segments. By default each record is one: single shooting.
+
+    When `predicting`, the errors are those of one-step prediction and not of the free run.
+    """
+
+    def __init__(
+        self, problem: Problem, edges: Indices | None = None, *, predicting: bool = False
+    ) -> None:
+        self.problem, self.predicting = problem, predicting
+        self.edges = problem.edges if edges is None else edges
+        self.firsts = self.edges.searchsorted(problem.edges[:-1])
+        self.segments, order = len(self.edges) - 1, len(problem.dynamics.states)
+        self.is_joined = self.segments > len(self.firsts)
+        self._shared = len(problem.dynamics.parameters)
+        self._steady = [k for k, opening in enumerate(problem.openings) if opening.steady]
+        self.free = problem.free
+        if predicting:
+            # A predictor starts from what was measured, so only hidden states remain unknown.
+            outputs = problem.dynamics.outputs
+            self.free = self.free & np.array(
+                [
+                    [
+                        s not in outputs
+                        or k >= len(record)
+                        or np.isnan(record.y[k, outputs.index(s)])
+                        for s, k in problem.dynamics.states
+                    ]
+                    for record in problem.records
+                ],
+                dtype=bool,
+            )
+        self._entry_stiffness = np.where(self.free, 0.0, np.inf)
+        self._no_links = np.zeros((len(self.firsts), order, order + self._shared + 1))
+        self._no_gaps = np.zeros((0, order))
+        self._no_unit = np.zeros(order)
+
+    def split(self, point: Array) -> tuple[Array, Array]:
+        """The parameters and the nodes, as views."""
+        return point[: self._shared], point[self._shared :].reshape(self.segments, -1)
+
+    def linearise(self, point: Array, penalty: Penalty | None = None) -> Local:
+        """The cost and its quadratic model. Several segments in a record need a `penalty`."""
+        problem, entry_links = self.problem, self._no_links
+        if self._steady:
+            point, entry_links = self._settle(point)
+        parameters, nodes = self.split(point)
+        swept = sweep(
+            problem.dynamics.step,
+            problem.samples,
+            parameters,
+            nodes,
+            self.edges,
+            predicting=self.predicting,
+        )
+        if penalty is None or not math.isfinite(swept.cost):
+            chain = Chain(swept.moments, entry_links, self._entry_stiffness, self._no_unit)
+            return Local(point, swept.cost, swept.cost, self._no_gaps, chain)
+        links = np.empty_like(swept.ends)
+        links[1:] = swept.ends[:-1]
+        links[self.firsts] = entry_links
+        with np.errstate(all="ignore"):
+            gaps = links[:, :, -1] - nodes
+            gaps[self.firsts] = 0.0
+            links[:, :, -1] = shifted = gaps + penalty.shifts
+            cost = swept.cost + penalty.strength * float((shifted**2 @ penalty.unit).sum())
+        stiffness = np.empty_like(nodes)
+        stiffness[:] = penalty.strength * penalty.unit
+        stiffness[self.firsts] = self._entry_stiffness
+        chain = Chain(swept.moments, links, stiffness, penalty.unit)
+        return Local(point, cost, swept.cost, gaps, chain)
+
+    def run(self, point: Array) -> Array:
+        """The outputs at every sample."""
+        return self._run(point, np.zeros((0, 0)))
+
+    def states(self, point: Array) -> Array:
+        """The state before every sample."""
+        states = np.empty((self.edges[-1], len(self._no_unit)))
+        self._run(point, states)
+        return states
+
+    def _run(self, point: Array, states: Array) -> Array:
+        samples = self.problem.samples
+        parameters, nodes = self.split(self._settle(point)[0] if self._steady else point)
+        measured = samples.measured if self.predicting else None
+        return self.problem.dynamics.step.run(
+            parameters, samples.drive, nodes, self.edges, measured=measured, states=states
+        )
+
+    def _settle(self, point: Array) -> tuple[Array, Array]:
+        """Put the records that start steady at their equilibria, tied to the parameters."""
+        point, links = point.copy(), self._no_links.copy()
+        parameters, nodes = self.split(point)
+        for k in self._steady:
+            state, slopes = steady_state(
+                self.problem.dynamics, parameters, self.problem.openings[k]
+            )
+            nodes[self.firsts[k]], links[k, :, len(state) : -1] = state, slopes
+        return point, links

@@ -1,0 +1,71 @@
+"""A fitted equation, run again on other inputs and records."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.data.record import Data
+from freerun.errors import DataError
+from freerun.models.equation import Equation
+from freerun.models.opening import InitialRule
+from freerun.numerics.gauss_newton import Bounds
+from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.solve import Start, shoot_once
+
+
+@dataclass(frozen=True)
+class EquationRunner:
+    """The model holds the first record's constants among its parameters."""
+
+    model: Equation
+    rule: InitialRule
+    first_samples: dict[str, float]  # of the first record, as fitted
+    constants: tuple[str, ...]
+
+    def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
+        """The response to a new input, by default from where the first record began."""
+        if initial is None:
+            initial = self.rule if self.rule in ("zero", "steady") else self.first_samples
+        model = self._model_for(u) if isinstance(u, Data) else self.model
+        return model.simulate(u, dt=dt, t=t, initial=initial)
+
+    def rerun(self, record: Data, *, horizon: int | None, warmup: int | None) -> Array:
+        """The free run, or the `horizon`-step prediction, with the initial state found afresh."""
+        model = self._model_for(record)
+        values = np.array([model.params[name] for name in model.dynamics.parameters], dtype=float)
+        problem = Problem(model.dynamics, [record], [self.rule], Bounds(values, values))
+        known = problem if warmup is None else problem.head(warmup)
+        shooting = Shooting(known, predicting=horizon is not None)
+        start = Start(values, known.first_states)
+        if shooting.free.any():
+            start = shoot_once(shooting, start, None).end
+        if horizon is None:
+            return Shooting(problem).run(start.point)
+        return _predict(problem, start, horizon)
+
+    def _model_for(self, record: Data) -> Equation:
+        missing = [name for name in self.constants if name not in record.constants]
+        if missing:
+            raise DataError(
+                f'the formula uses the constant "{missing[0]}", which this record lacks'
+            )
+        params = self.model.params | {name: record.constants[name] for name in self.constants}
+        return Equation(
+            self.model.text, params, inputs=self.model.inputs, outputs=self.model.outputs
+        )
+
+
+def _predict(problem: Problem, start: Start, horizon: int) -> Array:
+    """Each prediction is the last sample of a segment that begins at the predictor's state."""
+    states = Shooting(problem, predicting=True).states(start.point)
+    count = len(states)
+    predicted = np.empty_like(problem.samples.measured)
+    for phase in range(1, min(horizon, count) + 1):
+        edges = np.append(0, np.arange(phase, count + 1, min(horizon, count)))
+        outputs = problem.dynamics.step.run(
+            start.parameters, problem.samples.drive, states[edges[:-1]], edges
+        )
+        predicted[edges[1:] - 1] = outputs[edges[1:] - 1]
+    return predicted

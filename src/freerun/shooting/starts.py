@@ -1,0 +1,77 @@
+"""Where a fit begins when the user gives no guess."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.numerics.gauss_newton import Bounds
+from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.solve import Attempt, Start, shoot_once
+
+DESIGN_SIZE = 12
+# The design's magnitudes span this many powers of ten on each side of one.
+DECADES = 2.0
+# Two fits whose costs are this close have found the same minimum, or a mirror image of it.
+SAME_COST = 1e-4
+
+
+def design(problem: Problem) -> Iterator[Array]:
+    """A fixed spread of parameter values within the bounds, the most harmless first."""
+    lower, upper = problem.limits.lower, problem.limits.upper
+    count = len(lower)
+    # Small enough to be stable, and neither zero nor equal, which are saddles for products.
+    yield _within(0.2 / (1.0 + np.arange(count)), lower, upper, 0.5)
+    # Roberts' additive sequence covers a cube of any dimension evenly.
+    root = 2.0
+    for _ in range(30):
+        root = (1 + root) ** (1 / (2 * count + 1))
+    strides = root ** -np.arange(1.0, 2 * count + 1)
+    for index in range(1, DESIGN_SIZE):
+        size, side = ((0.5 + index * strides) % 1).reshape(2, count)
+        # Most equations are written so that their parameters are positive, and many near one.
+        signs = np.where((side < 0.5) & (index % 3 == 0), -1.0, 1.0)
+        reach = DECADES if index % 2 == 0 else DECADES / 4
+        yield _within(signs * 10 ** (reach * (2 * size - 1)), lower, upper, size)
+
+
+def _within(values: Array, lower: Array, upper: Array, share: Array | float) -> Array:
+    """Move what lies outside its bounds to the inside; a bound itself is often singular."""
+    if ((lower < values) & (values < upper)).all():
+        return values
+    with np.errstate(invalid="ignore"):
+        reach = np.abs(values) * np.fmax(1.0, np.fmin(np.abs(lower), np.abs(upper)))
+        inside = np.where(np.isfinite(lower), lower + reach, upper - reach)
+        inside = np.where(np.isfinite(upper - lower), lower + share * (upper - lower), inside)
+    return np.where((lower < values) & (values < upper), values, inside)
+
+
+def one_step_fits(problem: Problem, budget: int | None) -> list[Attempt]:
+    """The distinct minima of the one-step error, best first."""
+    predictor = Shooting(problem, predicting=True)
+    is_linear = problem.dynamics.is_regression and problem.count == problem.samples.measured.size
+    fits = []
+    for parameters in design(problem):
+        fits.append(shoot_once(predictor, Start(parameters, problem.first_states), budget))
+        if is_linear or fits[-1].cost <= problem.floor:
+            break
+    distinct: list[Attempt] = []
+    for fit in fits:
+        if not any(math.isclose(fit.cost, seen.cost, rel_tol=SAME_COST) for seen in distinct):
+            distinct.append(fit)
+    return sorted(distinct, key=lambda fit: fit.cost)
+
+
+def given_start(problem: Problem, values: Mapping[str, float]) -> Start:
+    """The user's values, with the parameters that they leave out fitted around them."""
+    names = problem.dynamics.parameters
+    given = np.array([values.get(name, math.nan) for name in names])
+    is_open = np.isnan(given) & (problem.limits.lower < problem.limits.upper)
+    lower = np.where(np.isnan(given), problem.limits.lower, given)
+    if not is_open.any():
+        return Start(problem.limits.clip(lower), problem.first_states)
+    upper = np.where(np.isnan(given), problem.limits.upper, given)
+    limits = Bounds(lower, upper)
+    around = Problem(problem.dynamics, problem.records, problem.rules, limits)
+    return one_step_fits(around, None)[0].end
