@@ -1,0 +1,3 @@
+from freerun.cli.main import main
+
+main(prog_name="freerun")

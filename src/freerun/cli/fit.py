@@ -1,0 +1,59 @@
+"""`freerun fit`: read, fit, validate, print."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+import freerun
+from freerun.cli import options, values
+from freerun.cli.output import as_json, save_plot
+from freerun.cli.structures import choose_estimator
+
+EXAMPLES = """\b
+Examples:
+  freerun fit river.csv --outputs flow --inputs rain --poles 2 --zeros 2 \\
+      --rows :365 --validate 365: --plot river.png
+  freerun fit counts.csv --outputs y --equation "y[n] = r*y[n-1]*(1 - y[n-1])"
+"""
+
+
+@click.command(params=[*options.READING, *options.MODEL], epilog=EXAMPLES)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--rows", type=values.ROWS, help="The rows to fit, from 0, STOP left out.")
+@click.option("--validate", type=values.ROWS_OR_FILE, help="Rows, or another file, to test on.")
+@click.option("--warmup", type=int, metavar="N", help="Samples that only start the validation.")
+@click.option("--json", "json_output", is_flag=True, help="Print one JSON object, not the summary.")
+@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write a figure.")
+def fit(
+    files: tuple[str, ...],
+    rows: slice | None,
+    validate: slice | str | None,
+    warmup: int | None,
+    json_output: bool,
+    plot: Path | None,
+    **arguments: Any,
+) -> None:
+    """Fit one model to the experiments in the CSV files."""
+    if warmup is not None and validate is None:
+        raise click.UsageError("--warmup needs --validate")
+    estimator = choose_estimator(options.given(options.MODEL, arguments))
+    reading = options.given(options.READING, arguments)
+    records = [freerun.read(file, **reading) for file in files]
+    if isinstance(validate, str):
+        held_out = [freerun.read(validate, **reading)]
+    else:
+        held_out = [record[validate] for record in records] if validate else []
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", freerun.FitWarning)  # both outputs list them
+        result = estimator([record[rows or slice(None)] for record in records])
+    validation = result.validate(held_out, warmup=warmup) if held_out else None
+
+    if json_output:
+        click.echo(as_json(result, validation))
+    else:
+        click.echo("\n\n".join(part.summary() for part in (result, validation) if part))
+    if plot is not None:
+        save_plot(result, validation, plot)

@@ -1,0 +1,25 @@
+"""The `freerun` command."""
+
+from typing import Any
+
+import click
+
+from freerun import __version__
+from freerun.cli.fit import fit
+from freerun.errors import Error
+
+
+class Commands(click.Group):
+    """Reports the library's errors as one message and exit status 1, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, commands=[fit], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="freerun")
+def main() -> None:
+    """Fit dynamic models whose free run matches the measurements."""

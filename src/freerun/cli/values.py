@@ -1,0 +1,102 @@
+"""From the text of an option to the value that the library takes."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+# A comma inside brackets belongs to a name, as in gain[T1,Q1] or "flow (m3/s, daily)".
+SEPARATOR = re.compile(r",(?![^\[(]*[\])])")
+
+
+class Parsed(click.ParamType):
+    """An option read by a function that raises ValueError. `name` is the form it expects."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name = name
+        self.parse = parse
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return self.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self.parse(value) if isinstance(value, str) else value
+        except ValueError:
+            self.fail(f'"{value}" is not of the form {self.name}', param, ctx)
+
+
+def merged(ctx: click.Context, param: click.Parameter, dicts: Any) -> dict[str, Any] | None:
+    """The callback for an option that may be repeated, and gives a dict each time."""
+    return {name: value for each in dicts for name, value in each.items()} or None
+
+
+def number_or_word(text: str) -> int | float | str:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    return text
+
+
+def row_span(text: str) -> slice:
+    start, stop = (int(end) if end.strip() else None for end in text.split(":"))
+    return slice(start, stop)
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in SEPARATOR.split(text)]
+
+
+def _one_or_each(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    def parse_all(text: str) -> Any:
+        values = [parse(item) for item in _items(text)]
+        return values[0] if len(values) == 1 else values
+
+    return parse_all
+
+
+def _by_name(parse: Callable[[str], Any]) -> Callable[[str], dict[str, Any]]:
+    def parse_all(text: str) -> dict[str, Any]:
+        pairs = (item.split("=") for item in _items(text))
+        return {name.strip(): parse(value) for name, value in pairs}
+
+    return parse_all
+
+
+def _columns(text: str) -> dict[str, str]:
+    columns = {}
+    for item in _items(text):
+        name, _, column = item.partition("=")
+        columns.update({name: column} if column and name.isidentifier() else {item: item})
+    return columns
+
+
+def _interval(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    return low, high
+
+
+def _initial(text: str) -> Any:
+    if "=" in text:
+        return _by_name(float)(text)
+    return text if text.isalpha() else [float(item) for item in _items(text)]
+
+
+COLUMNS = Parsed("[NAME=]COLUMN,..", _columns)
+ROWS = Parsed("START:STOP", row_span)
+ROWS_OR_FILE = Parsed(
+    "START:STOP|FILE", lambda text: row_span(text) if re.fullmatch(r"[-\d:]+", text) else text
+)
+COUNTS = Parsed("N[,N..]", _one_or_each(int))
+COUNT_OR_AUTO = Parsed("N|auto", lambda text: text if text == "auto" else int(text))
+TIMES_OR_AUTO = Parsed(
+    "TIME[,TIME..]", _one_or_each(lambda text: text if text == "auto" else float(text))
+)
+HOLDS = Parsed("zoh|foh[,..]", _one_or_each(str))
+FILL = Parsed("previous|linear|NUMBER", number_or_word)
+INITIAL = Parsed("RULE|VALUES", _initial)
+VALUES = Parsed("NAME=VALUE", _by_name(float))
+BOUNDS = Parsed("NAME=LOW:HIGH", _by_name(_interval))

@@ -1,0 +1,126 @@
+"""A fit as a page of text."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from freerun.data.record import Data, shared_time_unit
+from freerun.display.text import counted, rounded_to_error, table
+from freerun.display.units import suitable_unit
+from freerun.models.estimate import Quantity
+from freerun.results.scores import Comparison
+
+if TYPE_CHECKING:
+    from freerun.results.fit import Fit
+
+WIDTH = 88
+MOST_INITIAL_ROWS = 12  # more would bury the parameters
+# The parameters of linear models that are times (1) or rates (-1).
+TIME_POWERS = {"delay": 1, "tau": 1, "tau_zero": 1, "omega": -1}
+
+
+def fit_summary(fit: "Fit") -> str:
+    """The data, the model, its values, the scores, then how it was found and how it ended."""
+    driven = f" from {', '.join(fit.inputs)}" if fit.inputs else ""
+    sections = [
+        f"Fit of {', '.join(fit.outputs)}{driven}: {describe_records(fit.records)}",
+        textwrap.indent(str(fit.model).strip("\n"), "    "),
+        _value_table(fit),
+        score_table(fit),
+        _health(fit),
+    ]
+    return "\n\n".join(section for section in sections if section)
+
+
+def describe_records(records: Sequence[Data]) -> str:
+    """Such as "365 samples, every 1 d"."""
+    samples = counted(sum(map(len, records)), "sample")
+    if len(records) > 1:
+        samples += f" in {len(records)} records"
+    steps = [record.dt for record in records if record.dt is not None]
+    if len(steps) < len(records):
+        return f"{samples}, unevenly spaced"
+    unit = shared_time_unit(records)
+    spoken = dict.fromkeys(_spoken_time(step, unit) for step in (min(steps), max(steps)))
+    return f"{samples}, {'every' if unit else 'dt'} {' to '.join(spoken)}"
+
+
+def score_table(comparison: Comparison) -> str:
+    rows = [("output", "RT2", "fit %", "RMSE", "bias")]
+    for name, each in zip(comparison.outputs, comparison.output_scores, strict=True):
+        ratios = (_ratio(each.rt2, 4), _ratio(each.fit_percent, 1))
+        rows.append((name, *ratios, f"{each.rmse:.3g}", f"{each.bias:.2g}"))
+    return table(rows, "<>>>>")
+
+
+def _ratio(value: float, decimals: int) -> str:
+    return f"{value:.{decimals}f}" if abs(value) < 1e4 else f"{value:.2g}"
+
+
+def _spoken_time(time: float, unit: str | None) -> str:
+    factor, label = suitable_unit(time, unit)
+    return f"{time * factor:.4g} {label}".rstrip()
+
+
+def _value_table(fit: "Fit") -> str:
+    # In a formula, "tau" is whatever its author means by it.
+    powers = TIME_POWERS if hasattr(type(fit.model), "poles") else {}
+    stderr = fit.stderr
+    params = [
+        Quantity(name, value, stderr[name], powers.get(name.partition("[")[0], 0))
+        for name, value in fit.params.items()
+    ]
+    initial = _initial_values(fit)
+    groups = {
+        "parameter": params,
+        "derived": list(fit.derived.values()),
+        "initial state": initial if len(initial) <= MOST_INITIAL_ROWS else [],
+    }
+    rows: list[tuple[str, ...]] = []
+    for heading, quantities in groups.items():
+        if quantities:
+            rows += [("",) * 4, (heading, "value", "std. error", "")]
+            exact = "fixed" if heading == "parameter" else "0"
+            rows += [_row(quantity, fit.time_unit, exact) for quantity in quantities]
+    return table(rows[1:], "<>><") if rows else ""
+
+
+def _initial_values(fit: "Fit") -> list[Quantity]:
+    several = len(fit.records) > 1
+    return [
+        Quantity(f"{name}, record {index}" if several else name, value, errors.get(name, 0.0))
+        for index, (values, errors) in enumerate(zip(fit.initial, fit.initial_stderr, strict=True))
+        for name, value in values.items()
+    ]
+
+
+def _row(quantity: Quantity, unit: str | None, exact: str) -> tuple[str, ...]:
+    factor, label = 1.0, ""
+    if quantity.time_power == 1:
+        factor, label = suitable_unit(quantity.value, unit)
+    elif quantity.time_power == -1 and unit:
+        factor, label = suitable_unit(1 / quantity.value if quantity.value else 0.0, unit)
+        factor, label = 1 / factor, f"1/{label}"
+    value, error = rounded_to_error(quantity.value * factor, quantity.stderr * factor)
+    return quantity.name, value, exact if quantity.stderr == 0 else f"± {error}", label
+
+
+def _health(fit: "Fit") -> str:
+    details = fit.details
+    ending = "converged" if fit.converged else "NOT CONVERGED"
+    if iterations := details.pop("iterations", None):
+        ending += f" after {counted(iterations, 'iteration')}"
+    settings = (f"{name}: {text}" for name, value in details.items() if (text := _detail(value)))
+    lines = ["; ".join(settings), ending + ("" if fit.warnings else ", no warnings")]
+    lines += [f"warning: {message}" for message in fit.warnings]
+    return "\n".join(textwrap.fill(line, WIDTH, subsequent_indent="  ") for line in lines if line)
+
+
+def _detail(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} {_detail(each)}" for name, each in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_detail, value))
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return "" if value is None else str(value)
