@@ -9,13 +9,10 @@ from freerun.errors import DataError
 
 EXPECTED = "expected comma-separated values under one row of column names"
 OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars"}
-# Parsing to the last bit takes three times as long, which nobody notices below this size.
-EXACT_PARSING_BYTES = 5_000_000
 
 
 def read_delimited(path: Path) -> pd.DataFrame:
     """The file's columns under their names as written, repeats included."""
-    precision = "round_trip" if path.stat().st_size < EXACT_PARSING_BYTES else None
     try:
         with path.open("rb") as file:
             names = _first_rows(file, 1)
@@ -26,7 +23,6 @@ def read_delimited(path: Path) -> pd.DataFrame:
                 file,
                 skipinitialspace=True,
                 skip_blank_lines=len(names) > 1,  # in a lone column, a blank line is a gap
-                float_precision=precision,
                 low_memory=False,
             )
     except UnicodeDecodeError:

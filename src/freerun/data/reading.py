@@ -60,6 +60,9 @@ def read(
 
     marks = () if missing is None else tuple(np.ravel(np.array(missing, dtype=object)))
     y = [table.numbers(column, marks) for column in measured.values()]
+    for column, values in zip(measured.values(), y, strict=True):
+        if np.isnan(values).all():
+            raise DataError(f'column "{column}" of {table.origin} has no values; leave it out')
     u = [_filled(table.numbers(column, marks), fill, stamps) for column in driving.values()]
     try:
         return Data(

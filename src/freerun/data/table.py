@@ -33,7 +33,10 @@ class Table:
     def column(self, name: str) -> pd.Series:
         name = name.strip()
         if name not in self.names:
-            raise not_found("column", name, self.origin, self.names)
+            named = [each for each in self.names if each]
+            # A first row with blank cells is most likely a title.
+            where = self.origin if named == self.names else f"the first row of {self.origin}"
+            raise not_found("column", name, where, named)
         if self.names.count(name) > 1:
             raise DataError(f'{self.origin} has more than one column "{name}"; rename the others')
         return self.frame[name]

@@ -19,6 +19,7 @@ YEAR_LAST = re.compile(r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)\b")
 MONTH_NAMED = re.compile(rf"(?=.*\d\d)(?:.*[^a-z])?{_MONTH}\W*\d", re.IGNORECASE)
 TIME_OF_DAY = re.compile(r"\d+:\d\d:\d\d(?:\.\d+)?$")
 COMPACT_DATES = (1800_01_01, 2200_01_01)  # 20240131, in a column named for dates
+SERIAL_DATES = (10_000, 80_000)  # a spreadsheet's count of days, from 1927 to 2119
 CENTURY_PIVOT = 69  # POSIX: the year 69 is 1969, and 68 is 2068
 
 
@@ -52,6 +53,8 @@ def stamps_of(table: Table, name: str, dayfirst: bool | None) -> np.ndarray:
         return _in_utc(pd.to_datetime(column, utc=True))
     if column.dtype.kind == "m" or column.dtype == np.float32:
         return column.to_numpy()
+    if _holds_serial_dates(column):
+        return _in_utc(pd.to_datetime(column, unit="D", origin="1899-12-30").dt.round("ms"))
     if _holds_dates(column):
         return _parse_dates(table, column.astype(str).str.strip(), dayfirst)
     if TIME_OF_DAY.match(_first_cell(column)):
@@ -81,6 +84,11 @@ def _is_unit_word(word: str) -> bool:
 def _first_cell(column: pd.Series) -> str:
     first = column.first_valid_index()
     return "" if first is None else str(column[first]).strip()
+
+
+def _holds_serial_dates(column: pd.Series) -> bool:
+    named = column.dtype.kind in "iuf" and {"date", "datetime"} & set(_words(str(column.name)))
+    return bool(named and column.between(*SERIAL_DATES).all())
 
 
 def _holds_dates(column: pd.Series) -> bool:

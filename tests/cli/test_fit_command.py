@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from scipy.signal import lfilter
+
+from freerun.cli.main import main
+
+COLUMNS = ["--inputs", "u", "--outputs", "y"]
+EQUATION = ["--equation", "y[n] = a*y[n-1] + b*u[n-1]"]
+
+
+@pytest.fixture
+def log(tmp_path):
+    """1 / (s + 1), sampled every 0.1 s."""
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.normal(size=30), 20)
+    y = lfilter([0, 1 - np.exp(-0.1)], [1, -np.exp(-0.1)], u) + rng.normal(0, 0.01, len(u))
+    path = tmp_path / "log.csv"
+    pd.DataFrame({"time": 0.1 * np.arange(len(u)), "u": u, "y": y}).to_csv(path, index=False)
+    return path
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["fit", *map(str, arguments)], catch_exceptions=False)
+
+
+def run_json(*arguments):
+    result = run(*arguments, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout, parse_constant=pytest.fail)
+
+
+def test_transfer_function_is_fitted_validated_and_drawn(log):
+    plot = log.with_suffix(".png")
+    result = run_json(log, *COLUMNS, "--poles=1", "--rows=:400", "--validate=400:", "--plot", plot)
+    assert [result["params"]["a1"], result["params"]["b0"]] == pytest.approx([1, 1], rel=0.01)
+    assert result["scores"]["y"]["samples"] == 400
+    assert result["validation"]["rt2"] > 0.99
+    assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_equation_takes_several_files_and_what_the_user_knows(log):
+    known = ["--fixed", "b=0.09516", "--bounds", "a=0:", "--start", "a=0.5"]
+    result = run_json(log, log, *COLUMNS, *EQUATION, *known)
+    assert result["params"] == pytest.approx({"a": np.exp(-0.1), "b": 0.09516}, rel=1e-3)
+    assert result["scores"]["y"]["samples"] == 1200
+
+
+def test_summary_is_the_default_output(log):
+    output = run(log, *COLUMNS, *EQUATION, "--validate", log, "--warmup", 10).stdout
+    assert "Fit of y from u: 600 samples" in output
+    assert "after a warm-up of 10" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--poles", 1, "--time", "Time"], 'Did you mean "time"'),
+        (["--poles", 4, "--rows", ":3"], "samples"),
+        (["--poles", 1, "--rows", "900:"], "select nothing"),
+        (["--poles", 1, "--rows", "ten"], "START:STOP"),
+        (["--poles", 1, "--fixed", "a1"], "NAME=VALUE"),
+        (["--poles", 1, "--segments", 3], "--segments does not apply"),
+        (["--equation", "y[n] = a*y[n-1] + b*U[n-1]"], "U"),
+        ([], "--poles or --equation"),
+    ],
+)
+def test_mistake_is_reported_without_a_traceback(log, arguments, cause):
+    result = run(log, *COLUMNS, *arguments)
+    assert result.exit_code != 0
+    assert cause in result.stderr
+    assert not result.stdout
+
+
+def test_river_canning_gives_the_published_model(records):
+    options = (
+        "--inputs effective_rainfall --outputs flow --poles 2 --zeros 2 --method srivc "
+        "--hold zoh --no-offset --initial zero --rows :365 --validate 365:"
+    )
+    result = run_json(records / "canning/canning.csv", *options.split())
+    assert [result["params"]["a1"], result["params"]["a2"]] == pytest.approx([0.454, 0.025], 0.03)
+    assert result["rt2"] >= 0.982
+    assert result["validation"]["rt2"] >= 0.91

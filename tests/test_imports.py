@@ -1,0 +1,63 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import freerun
+
+PACKAGE = Path(freerun.__file__).parent
+LAYERS = [
+    {"errors", "arrays"},
+    {"display"},
+    {"data"},
+    {"numerics"},
+    {"models"},
+    {"linear", "shooting"},
+    {"results"},
+    {"estimators"},
+    {"search"},
+    {"__init__"},
+    {"cli"},
+    {"__main__"},
+]
+RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        for root, part, *_ in (f"{name}.".split(".") for name in names):
+            if root == "freerun":
+                yield part if part in RANK else "__init__"
+
+
+def test_imports_run_one_way():
+    upward = []
+    for path in PACKAGE.rglob("*.py"):
+        home = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        others = set(imported_parts(path)) - {home}
+        upward += [f"{path} imports {part}" for part in others if RANK[part] >= RANK[home]]
+    assert not upward
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import freerun.cli.main", {"numpy", "numba", "pandas", "matplotlib"}),
+        ("import freerun as fr; fr.Data([1, 2], t=[0, 1]); fr.Fit", {"pandas", "matplotlib"}),
+    ],
+)
+def test_heavy_libraries_load_only_when_needed(code, unwanted):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert not unwanted & set(loaded)
+
+
+def test_every_public_name_resolves():
+    assert [getattr(freerun, name).__name__ for name in freerun.__all__] == freerun.__all__
