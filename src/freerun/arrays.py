@@ -6,3 +6,10 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+
+
+def frozen(values: Array) -> Array:
+    """A contiguous read-only view. Records are read-only, and kernels compile once per kind."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view

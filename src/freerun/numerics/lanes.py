@@ -8,9 +8,12 @@ the processor has. They take C-contiguous float64 arrays and a flat index, and c
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+# Callers pass no typing context, so the decorated signatures must not bind them.
+intrinsic: Any = extending.intrinsic
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -44,6 +47,12 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
 def _splat(builder: Any, scalar: Any) -> Any:
     first = builder.insert_element(ir.Constant(_VECTOR, None), scalar, ir.IntType(32)(0))
     return _shuffle(builder, first, [0] * LANES)
+
+
+def _fused(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f64")
+    return builder.call(function, [left, right, addend])
 
 
 @intrinsic
@@ -94,9 +103,7 @@ def madd(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """left * right + addend, lane by lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        name = f"llvm.fmuladd.v{LANES}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+        return _fused(builder, *arguments)
 
     return _lanes(_lanes, _lanes, _lanes), generate
 
@@ -125,3 +132,19 @@ def total(typing: Any, values: Any) -> Any:
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return types.float64(_lanes), generate
+
+
+@intrinsic
+def zeros(typing: Any) -> Any:
+    """Zero in every lane."""
+    return _lanes(), lambda *_: ir.Constant(_VECTOR, None)
+
+
+@intrinsic
+def add_scaled(typing: Any, addend: Any, scale: Any, values: Any) -> Any:
+    """addend + scale * values, for one number `scale`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _fused(builder, _splat(builder, arguments[1]), arguments[2], arguments[0])
+
+    return _lanes(_lanes, types.float64, _lanes), generate
