@@ -59,7 +59,18 @@ def draw(columns: Sequence[Sequence[Panel]], time_unit: str | None, ax: Any = No
             _draw_panel(axis, panel, factor)
         column[-1].set_xlabel(label, parse_math=False)
     if any(trace.label for trace in columns[0][0].traces):
-        axes[0, 0].legend(loc="best", fontsize="small")
+        # Above the panel, opposite its title, where it hides no data.
+        axes[0, 0].legend(
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=2,
+            borderaxespad=0,
+            frameon=False,
+            fontsize="small",
+            columnspacing=0.8,
+            handlelength=1.2,
+            handletextpad=0.4,
+        )
     return axes[0, 0].figure
 
 
