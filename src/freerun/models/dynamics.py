@@ -11,7 +11,7 @@ from freerun.errors import DataError
 from freerun.models.formula.check import Channels, check
 from freerun.models.step import Step
 
-# The tap that counts samples since the record began. No formula can spell this name.
+# The tap that counts a record's first samples, and is inf after them. No formula can spell it.
 AGE = "#age"
 # Compiled formulas that are kept; each holds a few hundred kilobytes of LLVM's.
 CACHED_FORMULAS = 128
@@ -53,7 +53,9 @@ class Dynamics:
         drive = np.empty((count, len(self.taps)))
         for column, tap in zip(drive.T, self.taps, strict=True):
             if tap.source == AGE:
-                column[:] = np.inf if running else np.arange(count)
+                column[:] = np.inf
+                if not running:
+                    column[: len(self.states)] = range(min(len(self.states), count))
             elif tap.source in record.inputs:
                 values = record.u[:, record.inputs.index(tap.source)]
                 column[: tap.lag] = 0.0 if at_rest else values[0]

@@ -88,7 +88,7 @@ def open_record(dynamics: Dynamics, record: Data, rule: InitialRule) -> Opening:
 
 
 def steady_state(dynamics: Dynamics, parameters: Array, opening: Opening) -> tuple[Array, Array]:
-    """The equilibrium at the first input, and its slopes by the parameters. NaN if none is found."""
+    """The equilibrium at the first input (NaN if none), and its slopes by the parameters."""
     step, order = dynamics.step, len(opening.state)
     held = np.repeat(opening.drive[:1], SETTLING_SAMPLES, axis=0)
     path = np.empty((SETTLING_SAMPLES, order))

@@ -37,7 +37,7 @@ class Step:
     context: int
     owner: object  # the code lives as long as this does
     rows: int
-    entries: Offsets  # (row, unknown) of each slope; those by a state come before the others
+    entries: Offsets  # (row, unknown) of each slope; an unknown is a state or a parameter
     output_rows: Offsets
     feedback: Indices  # per output, the state that stores it, or -1
 
@@ -83,8 +83,7 @@ class Step:
         return results[: len(state)], slopes[: len(state)]
 
 
-@intrinsic
-def call_step(_typing: Any, address: Any, context: Any, results: Any, arguments: Any) -> Any:
+def _call_step(_typing: Any, address: Any, context: Any, results: Any, arguments: Any) -> Any:
     """Inside a kernel, call the step at `address` on two contiguous arrays."""
 
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -96,6 +95,9 @@ def call_step(_typing: Any, address: Any, context: Any, results: Any, arguments:
         builder.call(builder.inttoptr(values[0], prototype.as_pointer()), pointers)
 
     return types.void(address, context, results, arguments), generate
+
+
+call_step: Any = intrinsic(_call_step)
 
 
 @kernel
@@ -130,7 +132,7 @@ def _run(
                     arguments[width + i - order] = drive[sample, i - order]
             for i in range(states.shape[1]):
                 states[sample, i] = arguments[i]
-            call_step(address, context, results, arguments)  # type: ignore[call-arg]
+            call_step(address, context, results, arguments)
             for i in range(len(output_rows)):
                 outputs[sample, i] = results[output_rows[i]]
             for i in range(len(feedback)):

@@ -32,7 +32,7 @@ class Reduction:
     def node_variances(self, node: int) -> Array:
         """The diagonal of a free node's inverse information, for given p."""
         order = self.pivots.shape[1]
-        spread = np.linalg.inv(np.eye(order) - self.gains[node, :, :order]) ** 2
+        spread = np.linalg.inv(np.eye(order) - np.triu(self.gains[node, :, :order], 1)) ** 2
         informed = self.pivots[node] > 0
         variances = spread[:, informed] @ (1 / self.pivots[node, informed])
         return np.where(informed, variances, np.inf)

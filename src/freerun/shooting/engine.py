@@ -15,9 +15,6 @@ from freerun.shooting.search import Plan, solve
 from freerun.shooting.solve import GAP_CLOSED, Attempt
 from freerun.shooting.uncertainty import Uncertainty, assess
 
-# A plain rerun has left the fitted trajectory once it is off by this share of the output's range.
-DEPARTURE = 1e-3
-
 
 def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     """Fit the formula `text`, whose compiled form is in `problem`."""
@@ -133,10 +130,14 @@ def _trajectory_doubts(attempt: Attempt, simulated: Array) -> Iterator[str]:
         yield f"the fit did not converge in {attempt.iterations} iterations"
     if not np.isfinite(simulated).all():
         yield "the free run of this model diverges on the record"
+    elif attempt.local.is_sensitive:
+        yield (
+            "the model is chaotic or unstable, and its errors grow too much within a segment for "
+            'this fit to be trusted; use method="multiple" with more segments'
+        )
     elif attempt.shooting.is_joined and attempt.gap <= GAP_CLOSED:
-        rerun = Shooting(attempt.shooting.problem).run(attempt.end.point)
-        reach = DEPARTURE * (np.ptp(simulated, axis=0) + GAP_CLOSED * np.abs(simulated).max(axis=0))
-        if not (np.abs(rerun - simulated) <= reach).all():
+        rerun = Shooting(attempt.shooting.problem).linearise(attempt.end.point)
+        if rerun.is_sensitive:
             yield (
                 "the model is chaotic or unstable: a plain free run does not retrace the fitted "
                 "trajectory, so judge it by validate(data, horizon=...)"

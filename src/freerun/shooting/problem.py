@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from freerun.shooting.sweep import Samples, sweep
 
 # The share of the outputs' energy that rounding alone can leave in a cost.
 ROUNDING = 1e-28
+# Normal equations square a segment's growth, so beyond this they have few digits left.
+MOST_GROWTH = 1e5
 
 
 class Problem:
@@ -41,13 +44,13 @@ class Problem:
         drives = [opening.drive for opening in self.openings]
         drive = drives[0] if len(drives) == 1 else np.concatenate(drives)
         self.samples = Samples(drive, measured, present.astype(float))
-        self.edges = np.cumsum([0, *map(len, records)], dtype=np.int64)
+        self.edges = np.array([0, *accumulate(map(len, records))], dtype=np.int64)
         self.first_states = np.array([opening.state for opening in self.openings])
         self.free = np.array([opening.free for opening in self.openings])
         values = measured.ravel() if present.all() else measured[present]
         self.count = len(values)
         self.floor = ROUNDING * float(values @ values)
-        is_bounded = np.isfinite(limits.lower).any() or np.isfinite(limits.upper).any()
+        is_bounded = any(map(math.isfinite, (*limits.lower.tolist(), *limits.upper.tolist())))
         self.bounds = limits if is_bounded else None
 
     def head(self, length: int) -> "Problem":
@@ -86,6 +89,18 @@ class Local:
     misfit: float  # the cost without the penalty
     gaps: Array
     chain: Chain
+    ends: Array
+
+    @cached_property
+    def is_sensitive(self) -> bool:
+        """Whether some segment amplifies a change of its node more than the solver can resolve."""
+        order = self.ends.shape[1]
+        growth = self.ends[:, :, :order]
+        size = np.abs(growth).max(initial=0.0)
+        if not (math.isfinite(self.cost) and math.isfinite(size)):
+            return True
+        # Eigenvalues do not depend on the states' units; the size is only a cheap bound on them.
+        return order * size > MOST_GROWTH and np.abs(np.linalg.eigvals(growth)).max() > MOST_GROWTH
 
     @cached_property
     def gradient(self) -> Array:
@@ -154,7 +169,7 @@ class Shooting:
         )
         if penalty is None or not math.isfinite(swept.cost):
             chain = Chain(swept.moments, entry_links, self._entry_stiffness, self._no_unit)
-            return Local(point, swept.cost, swept.cost, self._no_gaps, chain)
+            return Local(point, swept.cost, swept.cost, self._no_gaps, chain, swept.ends)
         links = np.empty_like(swept.ends)
         links[1:] = swept.ends[:-1]
         links[self.firsts] = entry_links
@@ -167,7 +182,7 @@ class Shooting:
         stiffness[:] = penalty.strength * penalty.unit
         stiffness[self.firsts] = self._entry_stiffness
         chain = Chain(swept.moments, links, stiffness, penalty.unit)
-        return Local(point, cost, swept.cost, gaps, chain)
+        return Local(point, cost, swept.cost, gaps, chain, swept.ends)
 
     def run(self, point: Array) -> Array:
         """The outputs at every sample."""

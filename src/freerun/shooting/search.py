@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from freerun.numerics.gauss_newton import TOLERANCE
 from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.solve import Attempt, Start, shoot_once, shoot_segments
 from freerun.shooting.starts import design, given_start, one_step_fits
@@ -16,6 +17,8 @@ SEGMENT_LENGTHS = (1, 16)
 SEGMENTED_STARTS = 2
 # A longer record is searched on this many samples, and only finished on all of them.
 SEARCH_LENGTH = 2000
+# The finish stops when its next step is this share of a standard error, which saves a pass.
+FINISH_PRECISION = 0.01
 # The search is repeated on the whole if its mean square error there is this many times larger.
 SURPRISE = 1.5
 # With noise on the output alone, the true free run beats the best one-step prediction, and its
@@ -45,11 +48,10 @@ def solve(problem: Problem, plan: Plan) -> Attempt:
         return _search_then_finish(problem, plan)
     if plan.start:
         start = given_start(problem, plan.start)
+    elif plan.method == "one-step":
+        return one_step_fits(problem, plan.budget, TOLERANCE)[0]
     else:
-        prediction = one_step_fits(problem, plan.budget if plan.method == "one-step" else None)[0]
-        if plan.method == "one-step":
-            return prediction
-        start = prediction.end
+        start = one_step_fits(problem)[0].end
     if plan.method == "multiple":
         return _best(list(_segmented(problem, start, plan)))
     return shoot_once(Shooting(problem, predicting=plan.method == "one-step"), start, plan.budget)
@@ -62,18 +64,20 @@ def _search_then_finish(problem: Problem, plan: Plan) -> Attempt:
     if head.count < SEARCH_LENGTH / 4:
         return _search(problem, plan)
     found = _search(head, plan)
-    segments = len(problem.records)
     if found.shooting.is_joined:
         segments = int(found.shooting.segments * problem.edges[-1] // head.edges[-1])
-    finished = shoot_segments(problem, segments, found.end, plan.budget)
+        finished = shoot_segments(problem, segments, found.end, plan.budget)
+    else:
+        tolerance = FINISH_PRECISION**2 / problem.count
+        finished = shoot_once(Shooting(problem), found.end, plan.budget, tolerance)
     expected = SURPRISE * found.cost * problem.count / head.count + EXACT * problem.floor
-    if finished.converged and finished.cost <= expected:
+    if finished.is_sound and finished.cost <= expected:
         return finished
     return _best([finished, _search(problem, plan)])
 
 
 def _search(problem: Problem, plan: Plan) -> Attempt:
-    predictions = one_step_fits(problem, None)
+    predictions = one_step_fits(problem)
     starts = [prediction.end for prediction in predictions]
     attempts = list(
         _attempts(problem, [given_start(problem, plan.start)], plan) if plan.start else ()
@@ -112,12 +116,15 @@ def _segmented(problem: Problem, start: Start, plan: Plan) -> Iterator[Attempt]:
 def _as_single(single: Shooting, attempt: Attempt, plan: Plan) -> Attempt:
     """The same trajectory as one segment, where a plain run can follow it."""
     reach = COST_SLACK * attempt.cost + EXACT * single.problem.floor
-    if single.linearise(attempt.end.point).cost <= reach < math.inf:
+    local = single.linearise(attempt.end.point)
+    if local.cost <= reach and not local.is_sensitive:
         return shoot_once(single, attempt.end, plan.budget)
     return attempt
 
 
 def _best(attempts: list[Attempt]) -> Attempt:
+    if len(attempts) == 1:
+        return attempts[0]
     joined = [
         attempt for attempt in attempts if attempt.gap <= BROKEN_GAP and attempt.cost < math.inf
     ]
@@ -125,13 +132,13 @@ def _best(attempts: list[Attempt]) -> Attempt:
     least = min(attempt.cost for attempt in candidates)
     reach = least * (1 + CLEAR_GAIN) + candidates[0].shooting.problem.floor
     tied = [attempt for attempt in candidates if attempt.cost <= reach]
-    return next((attempt for attempt in tied if attempt.converged), tied[0])
+    return next((attempt for attempt in tied if attempt.is_sound), tied[0])
 
 
 def _is_convincing(attempt: Attempt, one_step_cost: float) -> bool:
     """Whether nothing is left in the residuals that another minimum could explain."""
     problem = attempt.shooting.problem
-    if not attempt.converged or attempt.cost > COST_SLACK * one_step_cost + EXACT * problem.floor:
+    if not attempt.is_sound or attempt.cost > COST_SLACK * one_step_cost + EXACT * problem.floor:
         return False
     if attempt.cost <= EXACT * problem.floor:
         return True

@@ -7,7 +7,7 @@ left into the multipliers and stiffens the penalty, until the segments are one t
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -57,13 +57,20 @@ class Attempt:
         return self.local.misfit if math.isfinite(self.local.cost) else math.inf
 
     @property
+    def is_sound(self) -> bool:
+        """Converged, with segments short enough for that to mean something."""
+        return self.converged and not self.local.is_sensitive
+
+    @cached_property
     def end(self) -> Start:
         """The result, as a start for another method."""
         parameters, nodes = self.shooting.split(self.local.point)
         return Start(parameters, nodes[self.shooting.firsts])
 
 
-def shoot_once(shooting: Shooting, start: Start, budget: int | None) -> Attempt:
+def shoot_once(
+    shooting: Shooting, start: Start, budget: int | None, tolerance: float = TOLERANCE
+) -> Attempt:
     """Single shooting, or the one-step fit if `shooting` predicts."""
     problem = shooting.problem
     for _ in range(RETREATS):
@@ -72,6 +79,7 @@ def shoot_once(shooting: Shooting, start: Start, budget: int | None) -> Attempt:
             start.point,
             problem.bounds,
             max_iterations=MAX_ITERATIONS if budget is None else budget,
+            tolerance=tolerance,
             floor=problem.floor,
         )
         if math.isfinite(solution.local.cost):

@@ -15,6 +15,8 @@ DESIGN_SIZE = 12
 DECADES = 2.0
 # Two fits whose costs are this close have found the same minimum, or a mirror image of it.
 SAME_COST = 1e-4
+# A fit that only serves as a start need not be polished.
+START_TOLERANCE = 1e-6
 
 
 def design(problem: Problem) -> Iterator[Array]:
@@ -47,13 +49,17 @@ def _within(values: Array, lower: Array, upper: Array, share: Array | float) -> 
     return np.where((lower < values) & (values < upper), values, inside)
 
 
-def one_step_fits(problem: Problem, budget: int | None) -> list[Attempt]:
+def one_step_fits(
+    problem: Problem, budget: int | None = None, tolerance: float = START_TOLERANCE
+) -> list[Attempt]:
     """The distinct minima of the one-step error, best first."""
     predictor = Shooting(problem, predicting=True)
     is_linear = problem.dynamics.is_regression and problem.count == problem.samples.measured.size
     fits = []
     for parameters in design(problem):
-        fits.append(shoot_once(predictor, Start(parameters, problem.first_states), budget))
+        fits.append(
+            shoot_once(predictor, Start(parameters, problem.first_states), budget, tolerance)
+        )
         if is_linear or fits[-1].cost <= problem.floor:
             break
     distinct: list[Attempt] = []
@@ -74,4 +80,4 @@ def given_start(problem: Problem, values: Mapping[str, float]) -> Start:
     upper = np.where(np.isnan(given), problem.limits.upper, given)
     limits = Bounds(lower, upper)
     around = Problem(problem.dynamics, problem.records, problem.rules, limits)
-    return one_step_fits(around, None)[0].end
+    return one_step_fits(around)[0].end

@@ -5,15 +5,19 @@ S+ = (dF/dx) S + dF/dtheta, and an output's row of the Jacobian follows in the s
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
 from freerun.arrays import Array, Indices
+from freerun.models.dynamics import CACHED_FORMULAS
 from freerun.models.step import NO_FEEDBACK, Offsets, Step, call_step
-from freerun.numerics.jit import kernel, summing_kernel
+from freerun.numerics.jit import kernel
+from freerun.numerics.lanes import LANES, add_scaled, load, store, zeros
 
-# Rows gathered before their products are summed: enough to vectorise, few enough to stay in cache.
-BLOCK = 128
+# Rows gathered before their products are summed: few enough to stay in the first cache.
+BLOCK = 64
 # A fading sensitivity is cut to zero here, before it reaches the very slow denormal numbers.
 FORGOTTEN = 1e-60
 
@@ -33,9 +37,43 @@ class Samples:
 class Sweep:
     """Per segment, over the columns (first state, parameters, value)."""
 
-    cost: float  # inf where the model diverges, and the arrays are then unfinished
+    cost: float  # inf where the model diverges, and the arrays then mean nothing
     moments: Array  # [J r]'[J r]
     ends: Array  # the last state, after its slopes
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """How the kernel's work array is used. Its rows are padded to `stride` doubles.
+
+    First come the slopes of the step's results, twice: before and after a sample, by turns. Then
+    an identity, which stands for the parameters' own slopes; then the sums; then the block.
+    """
+
+    stride: int
+    identity: int
+    # The chain rule as one flat loop per turn, since nested short loops cost more than their work.
+    # An instruction is (result that scales, offset to read, offset to write, ends the sum).
+    program: Offsets
+
+
+@lru_cache(maxsize=CACHED_FORMULAS)
+def _layout(step: Step, order: int, width: int) -> _Layout:
+    stride = (width // LANES + 1) * LANES
+    half = step.rows * stride
+    terms: list[list[tuple[int, int]]] = [[] for _ in range(step.rows)]
+    for result, (row, column) in enumerate(step.entries.tolist(), start=step.rows):
+        terms[row].append((result, column))
+    nothing = [(step.rows + len(step.entries), width)]  # the kernel keeps a zero after the results
+    program = []
+    for before, after in ((0, half), (half, 0)):
+        for row, lane in product(range(step.rows), range(0, stride, LANES)):
+            here = [(r, c) for r, c in terms[row] if c < order or lane <= c < lane + LANES]
+            for rank, (result, column) in enumerate(here or nothing, start=1):
+                source = (before if column < order else 2 * half) + column * stride
+                target = after + row * stride + lane
+                program.append((result, source + lane, target, rank >= len(here)))
+    return _Layout(stride, 2 * half, np.array(program, dtype=np.uint64).reshape(2, -1, 4))
 
 
 def sweep(
@@ -56,12 +94,15 @@ def sweep(
     """
     count, order = nodes.shape
     size = order + len(parameters) + 1
-    moments, ends = np.zeros((count, size, size)), np.empty((count, order, size))
+    moments, ends = np.empty((count, size, size)), np.empty((count, order, size))
+    layout = _layout(step, order, size - 1)
     cost = _sweep(
         step.address,
         step.context,
-        step.rows,
-        step.entries,
+        np.zeros(step.rows + len(step.entries) + 1),
+        layout.stride,
+        layout.identity,
+        layout.program,
         step.output_rows,
         step.feedback if predicting else NO_FEEDBACK,
         samples.drive,
@@ -78,27 +119,34 @@ def sweep(
     return Sweep(cost, moments, ends)
 
 
-@summing_kernel
-def _accumulate(block: Array, filled: int, moments: Array, segment: int) -> float:
-    """Add a block's products to a segment's moments. Returns their trace."""
-    size, trace = len(block), 0.0
-    for i in range(size):
-        for j in range(i, size):
-            total = 0.0
+@kernel
+def _accumulate(work: Array, block: int, filled: int, sums: int, size: int, stride: int) -> None:
+    """Add the products of a block's rows to the upper triangle of the sums, four rows at a time."""
+    for i in range(0, size, 4):
+        for lane in range(i - i % LANES, stride, LANES):
+            at = sums + i * stride + lane
+            a, b = load(work, at), load(work, at + stride)
+            c, d = load(work, at + 2 * stride), load(work, at + 3 * stride)
             for k in range(filled):
-                total += block[i, k] * block[j, k]
-            moments[segment, i, j] += total
-            moments[segment, j, i] = moments[segment, i, j]
-        trace += moments[segment, i, i]
-    return trace
+                row, first = load(work, block + k * stride + lane), block + k * stride + i
+                a = add_scaled(a, work[np.uint64(first)], row)
+                b = add_scaled(b, work[np.uint64(first + 1)], row)
+                c = add_scaled(c, work[np.uint64(first + 2)], row)
+                d = add_scaled(d, work[np.uint64(first + 3)], row)
+            store(work, at, a)
+            store(work, at + stride, b)
+            store(work, at + 2 * stride, c)
+            store(work, at + 3 * stride, d)
 
 
 @kernel
 def _sweep(
     address: int,
     context: int,
-    rows: int,
-    entries: Offsets,
+    results: Array,
+    stride: int,
+    identity: int,
+    program: Offsets,
     output_rows: Offsets,
     feedback: Indices,
     drive: Array,
@@ -114,63 +162,72 @@ def _sweep(
 ) -> float:
     order, outputs = nodes.shape[1], len(output_rows)
     width = order + len(parameters)
-    arguments, results = np.empty(width + drive.shape[1] + 1), np.empty(rows + len(entries))
-    slopes = np.zeros((2, rows, width))  # before and after a sample, by turns
-    block = np.empty((width + 1, BLOCK + outputs))
+    sums, block = identity + stride * stride, identity + 2 * stride * stride
+    work = np.zeros(block + (BLOCK + outputs + 1) * stride)
+    work = work[-(np.int64(work.ctypes.data) // 8) % LANES :]  # rows start on cache lines
+    for i in range(stride):
+        work[identity + i * stride + i] = 1.0
+    arguments = np.empty(width + drive.shape[1] + 1)
     for i in range(len(parameters)):
         arguments[order + i] = parameters[i]
     cost, now = 0.0, 0
     for segment in range(len(nodes)):
         for i in range(order):
             results[i] = nodes[segment, i]
-            for j in range(width):
-                slopes[now, i, j] = 1.0 if i == j else 0.0
+            for lane in range(0, stride, LANES):
+                store(work, now + i * stride + lane, load(work, identity + i * stride + lane))
             for j in range(tangents.shape[2]):
-                slopes[now, i, order + j] = tangents[segment, i, j]
-        filled = 0
-        for sample in range(edges[segment], edges[segment + 1]):
+                work[now + i * stride + order + j] = tangents[segment, i, j]
+        filled, stop = 0, edges[segment + 1]
+        for signed in range(edges[segment], stop):
+            sample = np.uint64(signed)
             for i in range(order + drive.shape[1]):
                 if i < order:
                     arguments[i] = results[i]
                 else:
-                    arguments[width + i - order] = drive[sample, i - order]
-            call_step(address, context, results, arguments)  # type: ignore[call-arg]
-            before, now = now & 1, (now + 1) & 1
-            for i in range(rows):
-                for j in range(width):
-                    slopes[now, i, j] = 0.0
-            for entry in range(len(entries)):
-                row, column, slope = entries[entry, 0], entries[entry, 1], results[rows + entry]
-                if column < order:
-                    for j in range(width):
-                        slopes[now, row, j] += slope * slopes[before, column, j]
-                else:
-                    slopes[now, row, column] += slope
+                    arguments[np.uint64(width + i - order)] = drive[sample, np.uint64(i - order)]
+            call_step(address, context, results, arguments)
+            turn, now, total = np.uint64(now > 0), identity // 2 - now, zeros()
+            for i in range(program.shape[1]):
+                slope = results[program[turn, i, 0]]
+                total = add_scaled(total, slope, load(work, program[turn, i, 1]))
+                if program[turn, i, 3]:
+                    store(work, program[turn, i, 2], total)
+                    total = zeros()
             for i in range(outputs):
-                row, weight = output_rows[i], weights[sample, i]
-                if weight > 0:
-                    for j in range(width):
-                        block[j, filled] = weight * slopes[now, row, j]
-                    block[width, filled] = weight * (results[row] - measured[sample, i])
+                if weights[sample, i] > 0:
+                    source = now + np.int64(output_rows[i]) * stride
+                    error = results[output_rows[i]] - measured[sample, i]
+                    target = block + filled * stride
+                    for chunk in range(stride // LANES):
+                        lane = chunk * LANES
+                        last = load(work, identity + width * stride + lane)
+                        row = add_scaled(load(work, source + lane), error, last)
+                        store(work, target + lane, add_scaled(zeros(), weights[sample, i], row))
                     for j in range(jacobian.shape[2]):
-                        jacobian[i, sample, j] = block[order + j, filled]
+                        jacobian[i, sample, j] = work[target + order + j]
                     filled += 1
             for i in range(len(feedback)):
                 if feedback[i] >= 0 and measured[sample, i] == measured[sample, i]:
                     results[feedback[i]] = measured[sample, i]
-                    for j in range(width):
-                        slopes[now, feedback[i], j] = 0.0
-            if filled >= BLOCK or sample + 1 == edges[segment + 1]:
-                if not _accumulate(block, filled, moments, segment) < np.inf:
-                    return np.inf
+                    for chunk in range(stride // LANES):
+                        store(work, now + feedback[i] * stride + chunk * LANES, zeros())
+            if filled >= BLOCK or signed + 1 == stop:
+                _accumulate(work, block, filled, sums, width + 1, stride)
                 filled = 0
+                for i in range(width + 1):
+                    if not work[sums + i * stride + i] < np.inf:
+                        return np.inf
                 for i in range(order):
                     for j in range(order):
-                        if abs(slopes[now, i, j]) < FORGOTTEN:
-                            slopes[now, i, j] = 0.0
+                        if abs(work[now + i * stride + j]) < FORGOTTEN:
+                            work[now + i * stride + j] = 0.0
         for i in range(order):
-            ends[segment, i, width] = results[i]
-            for j in range(width):
-                ends[segment, i, j] = slopes[now, i, j]
+            for j in range(width + 1):
+                ends[segment, i, j] = work[now + i * stride + j] if j < width else results[i]
+        for i in range(width + 1):
+            for j in range(i, width + 1):
+                moments[segment, i, j] = moments[segment, j, i] = work[sums + i * stride + j]
+                work[sums + i * stride + j] = 0.0
         cost += moments[segment, width, width]
     return cost

@@ -39,7 +39,8 @@ def assess(attempt: Attempt, outputs: Array) -> Uncertainty:
     both_free = is_free & is_free[:, None]
     inverse, undetermined = invert_information(reduction.border[:-1, :-1] * both_free)
 
-    residuals = (outputs - samples.measured) * samples.weights
+    residuals = outputs - samples.measured
+    residuals *= samples.weights
     spans = list(zip(problem.edges[:-1], problem.edges[1:], strict=True))
     noises = [fit_autoregression([errors[a:b] for a, b in spans]) for errors in residuals.T]
     inflation = problem.count / max(problem.count - is_free.sum() - shooting.free.sum(), 1)

@@ -121,7 +121,7 @@ def _outputs(defined: dict[str, Statement], wanted: tuple[str, ...] | None) -> t
 def _parameters(uses: list[Name], signals: tuple[str, ...], channels: Channels) -> tuple[str, ...]:
     columns = (*(channels.inputs or ()), *(channels.outputs or ()), *channels.unread)
     by_lower_case = {column.lower(): column for column in columns}
-    parameters = {}
+    parameters: dict[str, None] = {}
     for use in uses:
         name = use.name
         if name in (*CLOCKS, "pi") and name in signals:

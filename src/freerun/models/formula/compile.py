@@ -108,10 +108,8 @@ class _Scope:
 def _native_step(
     scope: _Scope, rows: Sequence[Dual], output_rows: list[int], feedback: list[int]
 ) -> Step:
-    entries = sorted(
-        ((row, unknown) for row, dual in enumerate(rows) for unknown in dual.slopes),
-        key=lambda entry: (entry[1] >= len(scope.states), entry),
-    )
+    # Slopes by a state come last: they wait on the sample before, and the others need not.
+    entries = [(i, j) for i, row in enumerate(rows) for j in sorted(row.slopes, reverse=True)]
     results = [dual.value for dual in rows] + [rows[row].slopes[column] for row, column in entries]
     # Lambdify refuses a function of nothing, which a constant formula would be.
     arguments = [*scope.unknowns, *scope.taps.values()] or [se.Symbol("unused")]

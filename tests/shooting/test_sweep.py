@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+import freerun as fr
+from freerun.models.dynamics import dynamics_of
+from freerun.models.formula.check import Channels
+from freerun.models.knowledge import Knowledge
+from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.sweep import Samples, sweep
+
+TEXT = "x[n] = a*x[n-1] + u[n-1]; z = tanh(k*x); y[n] = c*y[n-1] - 0.1*sin(y[n-2]) + z*k"
+
+
+WIDE = TEXT + "".join(f" + b{lag}*u[n-{lag}]" for lag in range(14))
+
+
+def small_problem(*lengths, text=TEXT):
+    rng = np.random.default_rng(0)
+    records = []
+    for length in lengths:
+        y = rng.standard_normal((length, 2))
+        y[rng.random(y.shape) < 0.2] = np.nan
+        records.append(fr.Data(y, rng.standard_normal(length), outputs=["y", "z"]))
+    dynamics = dynamics_of(text, Channels(("u",), ("y", "z")))
+    limits = Knowledge().limits(dynamics.parameters)
+    return Problem(dynamics, records, ["estimate"] * len(records), limits)
+
+
+@pytest.mark.parametrize("text", [TEXT, WIDE], ids=["narrow", "wide"])
+@pytest.mark.parametrize("predicting", [False, True])
+def test_weighted_sensitivities_match_finite_differences(predicting, text):
+    problem = small_problem(300, text=text)
+    shooting = Shooting(problem, predicting=predicting)
+    weights = problem.samples.weights * np.linspace(0.5, 2, 300)[:, None]
+    samples = Samples(problem.samples.drive, problem.samples.measured, weights)
+    point = np.linspace(0.8, -0.3, len(problem.dynamics.parameters) + 3)
+
+    def residuals(point):
+        return (weights * (shooting.run(point) - samples.measured))[weights > 0]
+
+    moves = 1e-6 * np.roll(np.eye(len(point)), 3, axis=0)
+    slopes = [(residuals(point + move) - residuals(point - move)) / 2e-6 for move in moves]
+    columns = np.array([*slopes, residuals(point)])
+    swept = sweep(
+        problem.dynamics.step, samples, *shooting.split(point), problem.edges, predicting=predicting
+    )
+    np.testing.assert_allclose(swept.moments[0], columns @ columns.T, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("segments", [3, 4, 17, 59, 60])
+def test_segments_never_straddle_records(segments):
+    edges = small_problem(50, 3, 7).divide(segments)
+    assert len(edges) == segments + 1
+    assert (np.diff(edges) > 0).all()
+    assert {0, 50, 53, 60} <= set(edges)
