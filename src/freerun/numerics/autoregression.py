@@ -46,7 +46,7 @@ def fit_autoregression(series: Sequence[Array], penalty: float | None = None) ->
             values = values[~np.isnan(values)]
             squares = float(values @ values)
         energy, count = energy + squares, count + len(values)
-        pieces += _sample_pieces(values)
+        pieces += sample_pieces(values)
     if not 0 < energy < math.inf:
         return Autoregression(np.ones(1), energy)
     used = sum(len(piece) for piece in pieces)
@@ -72,7 +72,8 @@ def fit_autoregression(series: Sequence[Array], penalty: float | None = None) ->
     return best
 
 
-def _sample_pieces(values: Array) -> list[Array]:
+def sample_pieces(values: Array) -> list[Array]:
+    """The series itself, or evenly spread pieces of a long one."""
     if len(values) <= PIECES * PIECE_LENGTH:
         return [values]
     stride = (len(values) - PIECE_LENGTH) // (PIECES - 1)

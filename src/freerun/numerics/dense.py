@@ -14,20 +14,27 @@ LEAST_PIVOT = 1e-14
 LEAST_INFORMATION = 1e-14
 # An unknown with less of its weight than this in such directions is unaffected by them.
 INVOLVED = 1e-4
+# Damping needs something to act on, even where other unknowns explain a column fully.
+LEAST_CURVATURE = 1e-10
 
 
 @dataclass(frozen=True)
 class DenseLinearisation:
-    """A least-squares problem at one point, given by J'r and J'J."""
+    """A least-squares problem at one point, given by J'r and J'J.
+
+    Damping is in proportion to `curvature`, by default the diagonal of J'J.
+    """
 
     point: Array
     cost: float
     gradient: Array
     hessian: Array
+    curvature: Array | None = None
 
     def step(self, damping: float, held: Mask) -> tuple[Array, float]:
         """The damped step, and the decrease in cost that it predicts."""
-        return _damped_step(self.hessian, self.gradient, damping, held)
+        curvature = self.hessian.diagonal() if self.curvature is None else self.curvature
+        return _damped_step(self.hessian, self.gradient, damping * curvature, held)
 
 
 @kernel
@@ -70,16 +77,15 @@ def substitute(factor: Array, vector: Array) -> None:
 
 
 @kernel
-def _damped_step(
-    hessian: Array, gradient: Array, damping: float, held: Mask
-) -> tuple[Array, float]:
-    step = np.empty(len(gradient))
+def _damped_step(hessian: Array, gradient: Array, added: Array, held: Mask) -> tuple[Array, float]:
+    step, damped = np.empty(len(gradient)), hessian.copy()
     for i in range(len(step)):
         step[i] = -gradient[i]
-    substitute(factorise(hessian, damping, held), step)
+        damped[i, i] += added[i]
+    substitute(factorise(damped, 0.0, held), step)
     predicted = 0.0
     for i in range(len(step)):
-        predicted += step[i] * (damping * hessian[i, i] * step[i] - gradient[i])
+        predicted += step[i] * (added[i] * step[i] - gradient[i])
     return step, predicted
 
 
@@ -99,3 +105,55 @@ def invert_information(hessian: Array) -> tuple[Array, Mask]:
     kept = vectors[:, informed] / scale[:, None]
     undetermined = (vectors[:, ~informed] ** 2).sum(axis=1) > INVOLVED
     return (kept / values[informed]) @ kept.T, undetermined
+
+
+@kernel
+def reduced_curvature(hessian: Array, factor: Array) -> Array:
+    """The diagonal of J'J that is left once the unknowns in `factor` are solved for."""
+    size = len(hessian)
+    curvature, column = np.zeros(size), np.empty(size)
+    for j in range(size):
+        if factor[j, j] == 0 and hessian[j, j] > 0:
+            for i in range(size):
+                column[i] = hessian[j, i]
+            substitute(factor, column)
+            left = hessian[j, j]
+            for i in range(size):
+                left -= column[i] * hessian[j, i]
+            curvature[j] = max(left, LEAST_CURVATURE * hessian[j, j])
+    return curvature
+
+
+@kernel
+def solve_unsymmetric(matrix: Array, vector: Array, held: Mask) -> Array:
+    """Gauss-Jordan with full pivoting. Held and undetermined unknowns come out zero."""
+    size = len(vector)
+    scale, work = np.zeros(size), np.zeros((size, size + 1))
+    for i in range(size):
+        if not held[i] and matrix[i, i] != 0:
+            scale[i] = 1.0 / math.sqrt(abs(matrix[i, i]))
+    for i in range(size):
+        work[i, size] = vector[i] * scale[i]
+        for j in range(size):
+            work[i, j] = matrix[i, j] * scale[i] * scale[j]
+    solves = np.full(size, -1)
+    for _ in range(size):
+        row, column, largest = -1, -1, LEAST_PIVOT
+        for i in range(size):
+            for j in range(size if solves[i] < 0 else 0):
+                if abs(work[i, j]) > largest:
+                    row, column, largest = i, j, abs(work[i, j])
+        if row < 0:
+            break
+        solves[row] = column
+        for i in range(size):
+            if i != row and work[i, column] != 0:
+                ratio = work[i, column] / work[row, column]
+                for j in range(size + 1):
+                    work[i, j] -= ratio * work[row, j]
+                work[i, column] = 0.0
+    solution = np.zeros(size)
+    for i in range(size):
+        if solves[i] >= 0:
+            solution[solves[i]] = work[i, size] / work[i, solves[i]] * scale[solves[i]]
+    return solution

@@ -1,0 +1,29 @@
+"""Polynomials and their ratios as plain text."""
+
+from collections.abc import Iterable
+
+
+def polynomial_text(coefficients: Iterable[float], variable: str) -> str:
+    """Such as "s^2 - 0.5 s + 4", from descending powers."""
+    values, text = list(coefficients), ""
+    for power, value in zip(range(len(values) - 1, -1, -1), values, strict=True):
+        if value:
+            size = "" if abs(value) == 1 and power else f"{abs(value):.4g}"
+            symbol = {0: "", 1: variable}.get(power, f"{variable}^{power}")
+            sign = (" - " if text else "-") if value < 0 else (" + " if text else "")
+            text += sign + f"{size} {symbol}".strip()
+    return text or "0"
+
+
+def fraction_text(
+    before: str, num: Iterable[float], den: Iterable[float], variable: str, after: str
+) -> str:
+    """A fraction on three lines, with text on either side of its bar."""
+    top, bottom = polynomial_text(num, variable), polynomial_text(den, variable)
+    width, margin = max(len(top), len(bottom)), " " * len(before)
+    lines = (
+        margin + top.center(width),
+        before + "-" * width + after,
+        margin + bottom.center(width),
+    )
+    return "\n".join(line.rstrip() for line in lines)

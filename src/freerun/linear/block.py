@@ -1,0 +1,270 @@
+"""The outputs that are fitted together: from a request to their problem, and on to its minimum."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.errors import FitError
+from freerun.linear import colour, methods
+from freerun.linear.chart import Chart
+from freerun.linear.constrained import Limits
+from freerun.linear.instrumental import mirrored, with_cutoff
+from freerun.linear.problem import Problem
+from freerun.linear.request import Request
+from freerun.linear.rules import Found, candidate_rules, choose_rule
+from freerun.linear.runs import Run, Series, heads
+from freerun.linear.search import WHITE, Search, cutoffs_for
+from freerun.linear.strategy import SEARCHED, best_fit
+from freerun.linear.structure import Path, Structure
+from freerun.numerics.correlation import colour_score
+
+# An estimated delay leaves at least the rest of the longest record to show the response.
+LONGEST_DELAY = 0.75
+# Under initial="measured", the first samples weigh this much, which pins the free run to them.
+PINNED = 1e4
+# A process model's slowest natural frequency, in cycles of the record: it must be real.
+SLOWEST_OMEGA = 1e-3
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A block's final minimum. `user` holds its parameters exactly, where there were limits."""
+
+    found: Found
+    chart: Chart
+    limits: Limits | None = None
+    user: Array | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Block:
+    """One output, or all of them when they share their poles."""
+
+    def __init__(
+        self, request: Request, runs: Sequence[Run], outputs: tuple[int, ...], unit: float
+    ) -> None:
+        self.request, self.outputs, self.unit = request, outputs, unit
+        self.runs = tuple(run.keep(outputs) for run in runs)
+        if request.initial == "measured":
+            order = sum(shape.poles for shape in request.shapes[outputs[0]])
+            order = request.shapes[0][0].poles if request.naming.shared else order
+            self.runs = tuple(pinned(run, order) for run in self.runs)
+        known = {*request.knowledge.fixed, *request.knowledge.bounds, *request.knowledge.start}
+        names = [request.naming.output(kind, o) for kind in ("offset", "drift") for o in outputs]
+        offset = True if known.intersection(names) else request.offset
+        initial = "estimate" if request.initial == "measured" else request.initial
+        self.rules = candidate_rules(self.runs, initial, offset)
+
+    def problem(self, ramped: tuple[bool, ...]) -> Problem:
+        """Under the most general rule, without a noise model."""
+        request, paths, orders = self.request, [], []
+        longest = LONGEST_DELAY * max(run.stamps.duration for run in self.runs)
+        for o, output in enumerate(self.outputs):
+            for i, shape in enumerate(request.shapes[output]):
+                if not (request.naming.shared and orders):
+                    orders.append(shape.poles - request.integrator)
+                if shape.delay is None:
+                    low, high = request.knowledge.range(request.naming.path("delay", output, i))
+                    low = max(low, 0.0) / self.unit
+                    high = high / self.unit if high < math.inf else max(longest, low)
+                else:
+                    low = high = shape.delay / self.unit
+                paths.append(Path(o, i, len(orders) - 1, shape.zeros, (low, high)))
+        structure = Structure(
+            tuple(paths), tuple(orders), ramped, request.integrator, self.rules[-1]
+        )
+        weights = [1.0]
+        if len(self.outputs) > 1:
+            values = zip(*([y.values for y in run.outputs] for run in self.runs), strict=True)
+            weights = [1 / (float(np.concatenate(each).var()) or 1.0) for each in values]
+        return Problem(structure, self.runs, tuple(weights), (0.0,) * len(weights))
+
+    def chart(self, problem: Problem) -> Chart:
+        """With a path's gain as a parameter wherever the user names it."""
+        knowledge, naming = self.request.knowledge, self.request.naming
+        known = {*knowledge.fixed, *knowledge.bounds, *knowledge.start}
+        by_gain = frozenset(
+            p
+            for p, path in enumerate(problem.structure.paths)
+            if naming.path("gain", self.outputs[path.output], path.input) in known
+        )
+        return Chart(problem, naming, self.outputs, self.unit, by_gain)
+
+    def search(self, ramped: tuple[bool, ...]) -> list[Found]:
+        """The best minima without limits or a noise model, best first."""
+        minima = best_fit(self.problem(ramped), self.rules)
+        if not math.isfinite(minima[0].cost):
+            raise FitError("no model of this structure can be run on the data; check their scale")
+        return minima
+
+    def finish(self, minima: list[Found]) -> Outcome:
+        """The default method from the search's minima on."""
+        found, notes = minima[0], ()
+        if self.request.knowledge.start:
+            start = self.started(found)
+            other = Found(found.problem, found.problem.refine(start, self.request.max_iterations))
+            minima = sorted([other, found], key=lambda each: each.cost) + minima[1:]
+        found = self._converged(minima[0])
+        if len(self.outputs) > 1:
+            found = self._converged(_reweighted(found))
+        if self.request.noise is not None:
+            found = self._with_noise(found, minima[1:], self.noise_orders(found))
+        elif not found.is_exact and colour_score(found.errors) > WHITE:
+            found, notes = self._against_feedback(found, minima[1:])
+        return replace(self.limited(found, minima[1:]), notes=notes)
+
+    def by_name(self, problem: Problem, theta: Array) -> Outcome:
+        """A named method on `problem`, with the delays of `theta`."""
+        request, method = self.request, self.request.method
+        short = problem.on(heads(problem.runs, 4096)) if problem.size > SEARCHED else problem
+        cutoff = None if request.cutoff is None else request.cutoff * self.unit
+        instrumental = method != "ls-svf"
+        if cutoff is None:
+            cutoff = methods.best_cutoff(short, theta, instrumental)
+        if method.endswith("svf"):
+            found = methods.evaluated(problem, methods.svf(problem, theta, cutoff, instrumental))
+            return Outcome(found := methods.runnable(found), self.chart(found.problem))
+        found = methods.evaluated(short, mirrored(short, methods.svf(short, theta, cutoff, True)))
+        if request.knowledge.start:
+            found = methods.evaluated(short, self.started(found))
+        elif short is not problem or method == "rivc":
+            found = methods.srivc(short, found.theta, request.max_iterations)
+        theta = found.theta
+        if request.noise is not None or method == "rivc":
+            stable = mirrored(problem, theta)
+            orders = self.noise_orders(methods.evaluated(problem, stable))
+            problem, theta = colour.with_noise(problem, stable, orders)
+        if method == "oe":
+            found = Found(problem, problem.refine(theta, request.max_iterations))
+            return self.limited(found, [], from_grid=False)
+        found = methods.runnable(methods.srivc(problem, theta, request.max_iterations))
+        return Outcome(found, self.chart(found.problem))
+
+    def started(self, found: Found) -> Array:
+        """Its theta, with the user's start in place."""
+        chart = self.chart(found.problem)
+        with np.errstate(all="ignore"):
+            user = np.nan_to_num(chart.user(found.theta), nan=1.0)
+            for name, slot in chart.slots().items():
+                user[slot] = self.request.knowledge.start.get(name, user[slot])
+            return chart.theta(user)
+
+    def noise_orders(self, found: Found) -> tuple[int, int]:
+        """As requested, or the highest that AIC finds on any output."""
+        if isinstance(self.request.noise, tuple):
+            return self.request.noise
+        each = [
+            colour.choose_orders(colour.noise_problem(found.problem, found.theta, o))
+            for o in range(len(self.outputs))
+        ]
+        return max(ar for ar, _ in each), max(ma for _, ma in each)
+
+    def limited(self, found: Found, others: list[Found], from_grid: bool = True) -> Outcome:
+        """Apply `fixed`, `bounds` and given initial values."""
+        chart, problem = self.chart(found.problem), found.problem
+        ranges = self._ranges(chart, found.theta)
+        if not ranges:
+            return Outcome(found, chart)
+        limits, plant = Limits.of(chart, ranges), slice(0, problem.layout.delay.stop)
+        starts = [found.theta]
+        with np.errstate(all="ignore"):
+            user = chart.user(found.theta)
+        if not (limits.bounds.clip(user) == user).all() and from_grid:
+            # The best model within the limits need not be near the best one without.
+            grid = [with_cutoff(problem, found.theta, cutoff) for cutoff in cutoffs_for(problem)]
+            starts += [self.started(found)] if self.request.knowledge.start else []
+            for other in (*(each.theta for each in others), *grid):
+                start = found.theta.copy()
+                start[plant] = other[plant]
+                starts.append(problem.linearise(start).point)
+        with np.errstate(all="ignore"):
+            users = [np.nan_to_num(chart.user(start)) for start in starts]
+        found, user = limits.refine(users, self.request.max_iterations)
+        if not math.isfinite(found.cost):
+            raise FitError("the model cannot be run with these fixed values and bounds")
+        return Outcome(found, limits.chart, limits, user)
+
+    def _ranges(self, chart: Chart, theta: Array) -> dict[int, tuple[float, float]]:
+        request, layout = self.request, chart.problem.layout
+        known, ranges = {*request.knowledge.fixed, *request.knowledge.bounds}, {}
+        for name, slot in chart.slots().items() if known else ():
+            if name in known and not layout.delay.start <= slot < layout.delay.stop:
+                ranges[slot] = request.knowledge.range(name)
+        for run, values in enumerate(request.values):
+            ranges |= {slot: (values[name],) * 2 for name, slot in chart.state_slots(run).items()}
+        for a in layout.a if request.naming.process else ():
+            if a.stop - a.start == 2 and theta[a.start] <= 0 and a.start not in ranges:
+                ranges[a.start] = (SLOWEST_OMEGA / chart.problem.duration / self.unit, math.inf)
+        return ranges
+
+    def _converged(self, found: Found) -> Found:
+        if found.final:
+            return found
+        solution = found.problem.refine(found.theta, self.request.max_iterations)
+        return Found(found.problem, solution, final=True)
+
+    def _with_noise(self, found: Found, others: list[Found], orders: tuple[int, int]) -> Found:
+        """Plant and noise together, by the exact likelihood."""
+        if not any(orders) or found.is_exact and self.request.noise == "auto":
+            return found
+        problem, theta = colour.with_noise(found.problem, found.theta, orders)
+        search = Search(problem)
+        search.offer(theta)
+        if not search.certain:
+            # Strong colour can put the free run's best minimum in the wrong place.
+            for other in others:
+                search.offer(colour.with_noise(problem, other.theta, orders)[1])
+            if problem.size <= SEARCHED and not problem.structure.anchored:
+                frozen = Search(replace(problem, noise_is_free=False), search.best.point).run()
+                search.offer(frozen.best.point)
+        rules = [r for r in self.rules if r.has_states or not problem.structure.anchored]
+        general = problem.under(rules[-1])
+        best = choose_rule(Found(general, general.refine(search.best.point)), rules)
+        return colour.invertible(self._converged(best))
+
+    def _against_feedback(self, found: Found, others: list[Found]) -> tuple[Found, tuple[str, ...]]:
+        """Coloured noise that the input responds to biases a free-run fit."""
+        problem = found.problem
+        inputs = [self.request.naming.inputs[i] for i in colour.fed_back(problem, found.errors)]
+        if not inputs:
+            return found, ()
+        cause = f"{', '.join(inputs)} responds to the output's noise, as in a closed loop"
+        if any(run.stamps.t is not None for run in problem.runs):
+            return found, (f"{cause}, which may bias the fit; a noise model needs even stamps",)
+        coloured = self._with_noise(found, others, self.noise_orders(found))
+        plant = coloured.problem.altered(noise=(0, 0))
+        better = methods.evaluated(plant, coloured.theta[: plant.layout.size])
+        if (orders := self.noise_orders(better)) != coloured.problem.structure.noise:
+            coloured = self._with_noise(better, [], orders)
+        if colour.explains_inputs(coloured):
+            return coloured, (f"{cause}; a noise model was fitted, so that this causes no bias",)
+        return found, (
+            f"{cause}, or the model is too simple. This is the best free run; "
+            'under feedback, more poles with noise="auto" would avoid a bias',
+        )
+
+
+def pinned(run: Run, count: int) -> Run:
+    """The run with its first `count` measurements made to dominate."""
+    outputs = []
+    for y in run.outputs:
+        weight = y.weights()
+        weight[np.flatnonzero(weight)[:count]] = PINNED
+        outputs.append(Series(y.values, weight))
+    return replace(run, outputs=tuple(outputs))
+
+
+def _reweighted(found: Found) -> Found:
+    """Each output weighted by its own errors, as the likelihood has it."""
+    problem, count = found.problem, len(found.problem.weights)
+    errors = [np.concatenate(found.errors[o::count]) for o in range(count)]
+    if found.is_exact:
+        return found
+    least = [1e-12 / weight for weight in problem.weights]
+    weights = tuple(
+        1 / max(float(e @ e) / len(e), low) for e, low in zip(errors, least, strict=True)
+    )
+    return Found(replace(problem, weights=weights), found.solution)

@@ -1,0 +1,100 @@
+"""A continuous-time fit from end to end: the hold, each block's minimum, and the estimate."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from freerun.data.hold import is_smooth
+from freerun.data.record import Data
+from freerun.linear.assemble import assemble
+from freerun.linear.block import Block
+from freerun.linear.request import Request
+from freerun.linear.rules import Found, inflation, price
+from freerun.linear.runs import Run, heads, time_unit_for
+from freerun.linear.search import is_certain
+from freerun.linear.strategy import SEARCHED
+from freerun.models.estimate import Estimate
+
+Ramped = tuple[bool, ...]
+Minima = list[list[Found]]  # by block, best first
+
+# A ramped input is clearly better when it gains what would pay for so many unknowns.
+CLEARLY = 3
+
+
+def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
+    """The engine behind `fit_tf` and `fit_process`."""
+    unit = time_unit_for(records)
+    runs = [Run.of(record, unit) for record in records]
+    outputs = tuple(range(len(request.shapes)))
+    groups = [outputs] if request.naming.shared else [(o,) for o in outputs]
+    blocks = [Block(request, runs, group, unit) for group in groups]
+    ramped, undecided = _stated_holds(records, runs)
+    if request.method == "auto":
+        ramped, minima = _choose_hold(blocks, ramped, undecided)
+        outcomes = [block.finish(each) for block, each in zip(blocks, minima, strict=True)]
+        return assemble(request, outcomes, ramped)
+    problems = [block.problem(ramped) for block in blocks]
+    thetas = [problem.blank() for problem in problems]
+    if undecided or any(
+        len(b.rules) > 1 or p.bounds for b, p in zip(blocks, problems, strict=True)
+    ):
+        # No textbook method chooses its hold, rule or delay; the default search does that for it.
+        ramped, minima = _choose_hold(blocks, ramped, undecided)
+        rules = [each[0].problem.structure.rule for each in minima]
+        problems = [b.problem(ramped).under(rule) for b, rule in zip(blocks, rules, strict=True)]
+        thetas = [each[0].theta for each in minima]
+    outcomes = [b.by_name(p, theta) for b, p, theta in zip(blocks, problems, thetas, strict=True)]
+    return assemble(request, outcomes, ramped)
+
+
+def _stated_holds(records: Sequence[Data], runs: Sequence[Run]) -> tuple[Ramped, list[int]]:
+    """Which inputs are stated to be ramped, and which smooth ones are left to the data."""
+    ramped, undecided = [], []
+    for i in range(len(records[0].inputs)):
+        stated = {record.hold[i] for record in records} - {None}
+        ramped.append("foh" in stated)
+        if not stated and any(is_smooth(run.inputs[i]) for run in runs):
+            undecided.append(i)
+    return tuple(ramped), undecided
+
+
+def _choose_hold(blocks: list[Block], held: Ramped, undecided: list[int]) -> tuple[Ramped, Minima]:
+    best, minima = held, [block.search(held) for block in blocks]
+    trials = [undecided] + [[i] for i in undecided] * (len(undecided) > 1)
+    for flipped in trials if undecided else ():
+        ramped = tuple(flag != (i in flipped) for i, flag in enumerate(best))
+        others = [
+            _under_hold(block, each[0], ramped, search=flipped is undecided)
+            for block, each in zip(blocks, minima, strict=True)
+        ]
+        gain = sum(_advantage(old[0], new[0]) for old, new in zip(minima, others, strict=True))
+        if gain > (1 if ramped[flipped[0]] else -1):
+            best, minima = ramped, others
+    return best, minima
+
+
+def _under_hold(block: Block, found: Found, ramped: Ramped, search: bool) -> list[Found]:
+    problem = found.problem.altered(ramped=ramped)
+    theta = found.theta.copy()
+    for slot, path in enumerate(problem.structure.paths, problem.layout.delay.start):
+        # A ramp acts half a sample earlier than a held value.
+        earlier = ramped[path.input] - found.problem.structure.ramped[path.input]
+        theta[slot] = np.clip(theta[slot] + earlier * problem.dt / 2, *path.delay)
+    moved = Found(problem, problem.refine(theta, 30, 1e-6))
+    if not search or (moved.cost > found.cost and is_certain(found.problem, found.local)):
+        return [moved]
+    return min(
+        [moved],
+        block.search(ramped),
+        key=lambda each: each[0].cost * (1 + 0.01 * (each[0] is moved)),
+    )
+
+
+def _advantage(old: Found, new: Found) -> float:
+    """Of the new fit, where 1 is a clear one."""
+    if not math.isfinite(new.cost):
+        return -math.inf
+    colour = inflation(min(old, new, key=lambda each: each.cost).errors)
+    return math.log(old.cost / new.cost) / price(old.problem, CLEARLY, colour)

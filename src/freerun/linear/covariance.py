@@ -1,0 +1,135 @@
+"""One covariance for all problems of a fit, whatever colour their errors have.
+
+It is the sandwich H^-1 var(J'e) H^-1 (see `numerics.autoregression`). Outputs that are fitted
+apart are still tied by the correlation of their errors, which fills the blocks between them.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from freerun.arrays import Array, Mask
+from freerun.linear.rules import Found
+from freerun.linear.sweep import Sweep
+from freerun.numerics.autoregression import Autoregression, Colouring, fit_autoregression
+from freerun.numerics.dense import invert_information
+
+# Errors of different outputs are compared over at most this many samples of each run.
+COMPARED = 65_536
+
+
+@dataclass(frozen=True)
+class Part:
+    """A minimum, and the directions in which its theta was free (None for all)."""
+
+    found: Found
+    freedom: Array | None = None
+
+
+@dataclass(frozen=True)
+class _Output:
+    """One output of one part, with its errors by run."""
+
+    found: Found
+    index: int
+    span: slice  # of its part's theta, in the joint one
+    errors: list[Array]
+    colour: Autoregression
+    variance: float  # of the innovations, allowing for what the fit has taken out
+
+
+def joint_covariance(parts: Sequence[Part], white: bool) -> tuple[Array, Mask]:
+    """Of all thetas end to end, and which of their entries the data do not determine."""
+    size = sum(len(part.found.theta) for part in parts)
+    bread, lost = np.zeros((size, size)), np.zeros(size, dtype=np.bool_)
+    outputs, end = [], 0
+    for part in parts:
+        span = slice(end, end := end + len(part.found.theta))
+        bread[span, span], lost[span] = _inverse(part)
+        unknowns = np.count_nonzero(bread[span, span].diagonal())
+        outputs += _outputs(part.found, span, unknowns, white)
+    if len(outputs) == 1 and not outputs[0].colour.order:
+        return bread * outputs[0].variance * outputs[0].found.problem.weights[0], lost
+    return bread @ _filling(outputs, size) @ bread, lost
+
+
+def _inverse(part: Part) -> tuple[Array, Mask]:
+    hessian = part.found.local.hessian
+    if part.freedom is None:
+        return invert_information(hessian)
+    if not part.freedom.size:
+        return 0 * hessian, np.zeros(len(hessian), dtype=np.bool_)
+    inverse, lost = invert_information(part.freedom.T @ hessian @ part.freedom)
+    return part.freedom @ inverse @ part.freedom.T, (part.freedom[:, lost] != 0).any(axis=1)
+
+
+def _outputs(found: Found, span: slice, unknowns: int, white: bool) -> Iterator[_Output]:
+    problem = found.problem
+    count = len(problem.weights)
+    correction = problem.count / max(problem.count - unknowns, 1)
+    for index in range(count):
+        errors = found.errors[index::count]
+        colour = fit_autoregression(errors, np.inf if white else None)
+        yield _Output(found, index, span, errors, colour, colour.variance * correction)
+
+
+def _filling(outputs: list[_Output], size: int) -> Array:
+    shocks = _shock_covariance(outputs)
+    filling = np.zeros((size, size))
+    for run in range(len(outputs[0].found.problem.runs)):
+        streams = [_ColouredRows(output, run) for output in outputs]
+        products = np.zeros((sum(len(stream.slots) for stream in streams),) * 2)
+        for blocks in zip(*streams, strict=True):
+            rows = blocks[0]
+            if len(blocks) > 1:
+                longest = max(map(len, blocks))
+                rows = np.hstack(
+                    [np.pad(each, ((0, longest - len(each)), (0, 0))) for each in blocks]
+                )
+            products += rows.T @ rows
+        owners = np.repeat(np.arange(len(streams)), [len(stream.slots) for stream in streams])
+        slots = np.concatenate([stream.slots for stream in streams])
+        np.add.at(filling, np.ix_(slots, slots), products * shocks[np.ix_(owners, owners)])
+    return filling
+
+
+def _shock_covariance(outputs: list[_Output]) -> Array:
+    """Of the outputs' innovations, each times the weight that the cost gives it."""
+    columns = []
+    for output in outputs:
+        pieces = []
+        for run, errors in zip(output.found.problem.runs, output.errors, strict=True):
+            present = run.head(COMPARED).outputs[output.index].weights() > 0
+            piece, count = np.zeros(len(present)), int(present.sum())
+            if count:
+                piece[present] = np.convolve(errors[:count], output.colour.polynomial)[:count]
+                piece[np.flatnonzero(present)[: output.colour.order]] = 0.0
+            pieces.append(piece)
+        columns.append(np.concatenate(pieces))
+    products = np.array(columns) @ np.array(columns).T
+    sizes = [np.sqrt(o.variance) * o.found.problem.weights[o.index] for o in outputs]
+    scale = sizes / np.sqrt(products.diagonal() + 1e-300)
+    return products * scale * scale[:, None]
+
+
+class _ColouredRows:
+    """One channel's Jacobian through its errors' colour, block by block, and then the tail."""
+
+    def __init__(self, output: _Output, run: int) -> None:
+        problem, theta = output.found.problem, output.found.theta
+        channel = problem.channels[run * len(problem.weights) + output.index]
+        self._sweep = Sweep(channel, theta, theta, False, problem.noise_is_free)
+        used = np.flatnonzero(self._sweep.design.jacobian.any(axis=1))
+        self._map = np.ascontiguousarray(self._sweep.design.jacobian[used].T)
+        self._colouring = Colouring(output.colour.polynomial, len(used))
+        self.slots = used + output.span.start
+
+    def __iter__(self) -> Iterator[Array]:
+        weight = self._sweep.channel.series.weight
+        for start, rows in self._sweep.blocks():
+            jacobian = rows[:, : len(self._map)] @ self._map
+            present = weight[start : start + len(rows)] > 0 if len(weight) else slice(None)
+            jacobian[present] = self._colouring.apply(jacobian[present])
+            yield jacobian
+        yield self._colouring.tail()

@@ -1,0 +1,144 @@
+"""The reasons to doubt a linear fit, each in words that name its cause."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from freerun.arrays import Array, Mask
+from freerun.linear.block import Outcome
+from freerun.linear.modes import Mode, modes_of
+from freerun.linear.runs import Run
+from freerun.numerics.polynomials import roots_of
+
+# A zero cancels a pole when it is this near, as a share of the pole, and the mode this weak.
+NEAR, WEAK = 0.3, 3.0
+# A zero as near as this cancels it even without noise.
+TOUCHING = 1e-6
+# A mode that decays by more factors of e than this in one step has gone by the next sample.
+GONE = 5.0
+# Inputs move together when the others explain this share of one's variance.
+COLLINEAR = 0.99
+
+
+def model_warnings(outcome: Outcome, cov: Array, lost: Mask) -> Iterator[str]:
+    """About one block, from the covariance of its theta and the entries left undetermined."""
+    found, chart = outcome.found, outcome.chart
+    problem, slots = found.problem, chart.slots()
+    if not found.solution.converged:
+        yield (
+            f"not converged after {found.solution.iterations} iterations; the values may be off. "
+            "Raise max_iterations, or use fewer poles"
+        )
+    explained = False
+    for group in range(len(problem.structure.orders)):
+        for message in _pole_warnings(outcome, group, modes_of(problem, found.theta, cov, group)):
+            explained = True
+            yield message
+    fixed = {
+        problem.layout.delay.start + p
+        for p, path in enumerate(problem.structure.paths)
+        if not path.delay_is_free
+    }
+    names = [name for name, slot in slots.items() if lost[slot] and slot not in fixed]
+    if names:
+        yield (
+            f"the data do not determine {', '.join(names)}: the input has too little excitation "
+            "for so many parameters. Use a richer input or a simpler model, or fix one"
+        )
+    elif not explained:
+        yield from _excitation_warnings(outcome, cov)
+    yield from _bound_warnings(outcome, slots)
+
+
+def _label(outcome: Outcome, group: int) -> str:
+    naming = outcome.chart.naming
+    path = next(path for path in outcome.found.problem.structure.paths if path.group == group)
+    if naming.shared or len(naming.inputs) * len(naming.outputs) == 1:
+        return ""
+    output = naming.outputs[outcome.chart.outputs[path.output]]
+    return f" from {naming.inputs[path.input]} to {output}"
+
+
+def _pole_warnings(outcome: Outcome, group: int, modes: list[Mode]) -> Iterator[str]:
+    problem, unit = outcome.found.problem, outcome.chart.unit
+    for mode in modes:
+        pole = mode.pole / unit
+        where = f"{pole.real:.3g}" + (f" ± {pole.imag:.3g}j" if pole.imag else "")
+        subject = f"the pole at {where}{_label(outcome, group)}"
+        distance = _distance_to_zeros(outcome, group, mode)
+        if distance < TOUCHING or (distance < NEAR and not mode.strength > WEAK):
+            yield f"{subject} is all but cancelled by a zero; fewer poles would fit as well"
+        elif mode.pole.real * problem.duration > 1e-6 and not mode.spread > 3 * abs(mode.pole):
+            yield (
+                f"{subject} is unstable, so a free run is meaningless: "
+                "simulating the model again will depart from the fitted trajectory"
+            )
+        elif abs(mode.pole) * problem.duration < 1:
+            yield (
+                f"{subject} is slower than the record is long, so it and the gain are "
+                "extrapolated; the record is too short, or the plant integrates (integrator=True)"
+            )
+        elif -mode.pole.real * problem.shortest_step > GONE:
+            yield f"{subject} is too fast for the sampling, which is too coarse to show it"
+
+
+def _distance_to_zeros(outcome: Outcome, group: int, mode: Mode) -> float:
+    """To the nearest zero, as a share of the pole, on the path where that is largest."""
+    problem, distance = outcome.found.problem, 0.0
+    for path, b in zip(problem.structure.paths, problem.layout.b, strict=True):
+        if path.group == group:
+            num = outcome.found.theta[b]
+            # Newton's step to the nearest zero is a lower bound, and spares finding them.
+            value, slope = 0j, 0j
+            for coefficient in num[::-1].tolist():
+                value, slope = value * mode.pole + coefficient, slope * mode.pole + value
+            if not num[-1] or abs(value) > path.zeros * NEAR * abs(slope * mode.pole):
+                return math.inf
+            nearest = np.abs(roots_of(num[:-1] / num[-1]) - mode.pole).min(initial=math.inf)
+            distance = max(distance, nearest / (abs(mode.pole) or 1e-300))
+    return distance
+
+
+def _excitation_warnings(outcome: Outcome, cov: Array) -> Iterator[str]:
+    problem, theta = outcome.found.problem, outcome.found.theta
+    for group, a in enumerate(problem.layout.a):
+        if (cov.diagonal()[a] > theta[a] ** 2).any():
+            yield (
+                f"the poles{_label(outcome, group)} are less certain than their own size: "
+                "the input has too little excitation, or effect, for a model of this order"
+            )
+
+
+def _bound_warnings(outcome: Outcome, slots: dict[str, int]) -> Iterator[str]:
+    problem, limits = outcome.found.problem, outcome.limits
+    names = {slot: name for name, slot in slots.items()}
+    for slot, path in enumerate(problem.structure.paths, problem.layout.delay.start):
+        delay = outcome.found.theta[slot]
+        if (
+            path.delay_is_free
+            and delay > 0
+            and min(abs(delay - end) for end in path.delay) < 1e-12 * delay
+        ):
+            yield f"{names[slot]} is on its bound, {delay * outcome.chart.unit:g}"
+    if limits is not None and outcome.user is not None:
+        on_bound = (outcome.user == limits.bounds.lower) | (outcome.user == limits.bounds.upper)
+        for slot in np.flatnonzero(on_bound & limits.stated & ~limits.fixed):
+            yield f"{names[slot]} is on its bound, {outcome.user[slot]:g}"
+
+
+def input_warnings(runs: Sequence[Run], names: Sequence[str]) -> Iterator[str]:
+    """About inputs that move together."""
+    if len(names) < 2:
+        return
+    columns = np.hstack([[u[:: 1 + len(u) // 20_000] for u in run.inputs] for run in runs])
+    moving = np.flatnonzero(np.ptp(columns, axis=1) > 0)
+    if len(moving) < 2:
+        return
+    inverse = np.linalg.inv(np.corrcoef(columns[moving]) + 1e-12 * np.eye(len(moving)))
+    together = [names[i] for i in moving[1 / inverse.diagonal() < 1 - COLLINEAR]]
+    if together:
+        yield (
+            f"the inputs {', '.join(together)} move together (they are collinear), "
+            "so their separate effects are poorly determined"
+        )

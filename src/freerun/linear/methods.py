@@ -1,0 +1,95 @@
+"""The textbook methods, each run as it is named."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.errors import FitError
+from freerun.linear.colour import with_noise
+from freerun.linear.instrumental import iterate, mirrored, with_cutoff
+from freerun.linear.problem import Problem
+from freerun.linear.rules import Found
+from freerun.linear.search import cutoffs_for
+from freerun.linear.structure import Rule
+from freerun.numerics.gauss_newton import Solution
+
+# SRIVC has converged when its step would change the cost by less than this share.
+SETTLED = 1e-9
+
+
+def svf(problem: Problem, theta: Array, cutoff: float, instrumental: bool) -> Array:
+    """LS-SVF, or IV-SVF, with the delays of `theta`.
+
+    One filter serves every path, so with several inputs the paths get the same denominator.
+    """
+    structure = problem.structure
+    paths = tuple(replace(path, group=0) for path in structure.paths)
+    common = problem.altered(paths=paths, orders=(max(structure.orders),), noise=(0, 0))
+    if structure.rule != Rule("zero", False):
+        # An offset or a settled input also leaves a transient in the filters.
+        common = common.under(Rule("estimate", True))
+    start = common.blank()
+    start[common.layout.delay] = theta[problem.layout.delay]
+    prefilter = with_cutoff(common, start, cutoff)
+    step = iterate(common, prefilter, instruments="data")
+    if step and instrumental:
+        step = iterate(common, mirrored(common, step.theta), prefilter)
+    if step is None or not np.isfinite(step.theta).all():
+        raise FitError("the state-variable filter cannot be run at this cutoff; try another")
+    found = with_cutoff(problem, theta, cutoff)
+    for a in problem.layout.a:
+        if a.stop - a.start == common.layout.a[0].stop:
+            found[a] = step.theta[common.layout.a[0]]
+    if common.structure.rule == structure.rule and len(set(structure.orders)) == 1:
+        for own, shared in zip(problem.layout.b, common.layout.b, strict=True):
+            found[own] = step.theta[shared]
+        return found
+    return problem.linearise(found).point
+
+
+def best_cutoff(problem: Problem, theta: Array, instrumental: bool) -> float:
+    """The cut-off whose estimate has the best free run."""
+
+    def cost(cutoff: float) -> float:
+        return evaluated(problem, mirrored(problem, svf(problem, theta, cutoff, instrumental))).cost
+
+    return min(cutoffs_for(problem, 3.0), key=cost)
+
+
+def evaluated(problem: Problem, theta: Array, iterations: int = 1, converged: bool = True) -> Found:
+    """An estimate as it stands: only what is not a coefficient of the plant is solved for."""
+    known = np.zeros(len(theta), dtype=np.bool_)
+    known[: problem.layout.offset.start] = True
+    held = replace(problem, known=known)
+    return Found(problem, Solution(held.linearise(theta), iterations, converged))
+
+
+def srivc(problem: Problem, theta: Array, iterations: int) -> Found:
+    """SRIVC; or RIVC, which also renews the noise model, when the problem has one.
+
+    Unstable iterates are mirrored to keep the filters bounded, but the last is returned as it is.
+    """
+    orders = problem.structure.noise
+    for done in range(1, iterations + 1):
+        model = mirrored(problem, theta)
+        if any(orders):
+            model = with_noise(problem, model, orders)[1]
+        step = iterate(problem, model)
+        if step is None or not np.isfinite(step.theta).all():
+            return evaluated(problem, model, done, False)
+        change, theta = step.theta - theta, step.theta
+        change[problem.layout.plant_size :] = 0.0
+        if change @ step.local.hessian @ change <= SETTLED * step.local.cost + problem.floor:
+            return evaluated(problem, theta, done)
+    return evaluated(problem, theta, iterations, False)
+
+
+def runnable(found: Found) -> Found:
+    """An estimate that grows too fast for a plain free run, with that run anchored."""
+    if math.isfinite(found.cost):
+        return found
+    problem = found.problem
+    anchored = problem.altered(anchored=True, rule=Rule("estimate", problem.structure.rule.offset))
+    return evaluated(anchored, found.theta, found.solution.iterations, found.solution.converged)

@@ -1,0 +1,59 @@
+"""What the data say about each pole: where it is, how sure that is, and whether it matters."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.linear.problem import Problem
+from freerun.numerics.dense import DenseLinearisation, invert_information
+from freerun.numerics.polynomials import roots_of
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A real pole, or the upper one of a pair."""
+
+    pole: complex
+    spread: float  # the standard error of the pole
+    strength: float  # B(pole) in standard errors: about 1 where a zero cancels the pole
+
+
+def modes_of(problem: Problem, theta: Array, cov: Array, group: int) -> list[Mode]:
+    """The modes of one denominator, each judged on the path that shows it best."""
+    layout = problem.layout
+    a = layout.a[group]
+    order = a.stop - a.start
+    poles = roots_of(theta[a])
+    poles = poles[poles.imag >= 0]
+    powers = poles[:, None] ** np.arange(order + 2)
+    slopes = np.arange(order + 2) * np.roll(powers, 1, axis=1)
+    with np.errstate(all="ignore"):
+        moves = np.zeros((len(poles), len(theta)), dtype=complex)
+        moves[:, a] = (
+            -powers[:, :order] / (slopes[:, :order] @ theta[a] + slopes[:, order])[:, None]
+        )
+        strength = np.zeros(len(poles))
+        for path, b in zip(problem.structure.paths, layout.b, strict=True):
+            if path.group == group:
+                change = moves * (slopes[:, : path.zeros + 1] @ theta[b])[:, None]
+                change[:, b] = powers[:, : path.zeros + 1]
+                value = np.abs(powers[:, : path.zeros + 1] @ theta[b])
+                strength = np.fmax(strength, value / _spread(change, cov))
+        spread = _spread(moves, cov)
+    return list(map(Mode, poles.tolist(), spread.tolist(), strength.tolist()))
+
+
+def _spread(gradients: Array, cov: Array) -> Array:
+    variance = ((gradients @ cov) * gradients.conj()).sum(axis=1).real
+    return np.where(variance >= 0, np.sqrt(np.abs(variance)), math.inf)
+
+
+def white_covariance(problem: Problem, local: DenseLinearisation) -> tuple[Array, bool]:
+    """The covariance of theta if the errors are white, and whether the dynamics are determined."""
+    inverse, undetermined = invert_information(local.hessian)
+    dynamics = slice(0, problem.layout.offset.start)
+    used = local.hessian.diagonal()[dynamics] > 0
+    variance = (local.cost + problem.floor) / max(problem.count - len(inverse), 1)
+    return inverse * variance, not (undetermined[dynamics] & used).any()

@@ -1,0 +1,256 @@
+"""The least-squares problem of a continuous-time model on some runs.
+
+The numerators, offsets and initial states enter the output linearly, so each linearisation solves
+for them exactly from the moments of one pass (variable projection). The search is then over
+denominators and delays alone, and a start needs no numerator.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from freerun.arrays import Array, Mask
+from freerun.linear.channel import Channel, Design, Levels
+from freerun.linear.design import RESIDUAL
+from freerun.linear.runs import Run
+from freerun.linear.structure import Layout, Rule, Structure, lay_out
+from freerun.linear.unstable import GROWTH
+from freerun.linear.sweep import Moments, Sweep
+from freerun.models.noise import Arma
+from freerun.models.transitions import padded
+from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
+from freerun.numerics.gauss_newton import Bounds, Solution, minimise
+from freerun.numerics.jit import kernel
+from freerun.numerics.lanes import LANES
+from freerun.numerics.moments import accumulate, project
+from freerun.numerics.polynomials import left_of
+
+Refined = Solution[DenseLinearisation]
+
+# A step that gains less moves no estimate by a hundredth of its error on a million samples.
+TOLERANCE = 1e-10
+# Rounding in the filters hides a cost below this share of the output's energy.
+FLOOR = 1e-23
+# The moments lose about this share of what the linear solve takes off the cost. When that is more
+# than `TRUSTED` of what is left, the pass is repeated from the better numerators.
+ROUNDING, TRUSTED, PASSES = 1e-15, 1e-8, 3
+# The noise's derivatives are taken before the linear solve, and are stale if it gains this much.
+STALE = 1e-2
+# No pole is followed beyond this many times the sampling rate.
+FASTEST = 1e7
+# Under `Structure.anchored`, a mode may not grow by more factors of e than this in one step.
+STEP_GROWTH = 12.0
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A structure on some runs. Where `known` is set, theta is not solved for linearly."""
+
+    structure: Structure
+    runs: tuple[Run, ...]
+    weights: tuple[float, ...]  # of each output's squared errors
+    offsets: tuple[float, ...]  # what they are when the rule does not estimate them
+    centred: bool = True  # whether an estimated offset is taken about the first input values
+    known: Mask | None = None
+    noise_is_free: bool = True
+
+    def under(self, rule: Rule) -> "Problem":
+        """The same problem with other nuisances."""
+        return self if rule == self.structure.rule else self.altered(rule=rule)
+
+    def altered(self, **changes: object) -> "Problem":
+        """The same runs, with some fields of the structure replaced."""
+        return replace(self, structure=replace(self.structure, **changes))  # type: ignore[arg-type]
+
+    def on(self, runs: Sequence[Run]) -> "Problem":
+        """The same structure on as many other runs."""
+        return replace(self, runs=tuple(runs))
+
+    @cached_property
+    def layout(self) -> Layout:
+        return lay_out(self.structure, len(self.runs), len(self.weights))
+
+    @cached_property
+    def levels(self) -> Levels:
+        first, offset = self.runs[0], self.structure.rule.offset
+        settled = offset and self.centred and self.structure.rule.initial != "zero"
+        inputs = tuple(float(u[0]) if settled else 0.0 for u in first.inputs)
+        outputs = tuple(float(y.values[0]) for y in first.outputs) if offset else self.offsets
+        return Levels(inputs, outputs)
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        return [
+            Channel(self.structure, self.layout, self.levels, run, (index, output))
+            for index, run in enumerate(self.runs)
+            for output in range(len(self.weights))
+        ]
+
+    @cached_property
+    def size(self) -> int:
+        """The samples in all runs."""
+        return sum(run.stamps.size for run in self.runs)
+
+    @cached_property
+    def count(self) -> int:
+        """The measurements in all runs."""
+        return sum(y.count for run in self.runs for y in run.outputs)
+
+    @cached_property
+    def duration(self) -> float:
+        """That of the longest run."""
+        return max(run.stamps.duration or run.stamps.dt for run in self.runs)
+
+    @cached_property
+    def dt(self) -> float:
+        """The typical step of the most finely sampled run."""
+        return min(run.stamps.dt for run in self.runs)
+
+    @cached_property
+    def shortest_step(self) -> float:
+        """`dt`, or less where many uneven stamps lie much closer."""
+        shortest = self.dt
+        for run in self.runs:
+            if run.stamps.t is not None and run.stamps.duration:
+                steps = np.diff(run.stamps.t[:10_000])
+                shortest = min(shortest, 2 * float(np.quantile(steps[steps > 0], 0.1)))
+        return shortest
+
+    @cached_property
+    def floor(self) -> float:
+        """The cost that rounding hides."""
+        energy = 0.0
+        for run in self.runs:
+            for y, weight in zip(run.outputs, self.weights, strict=True):
+                some = y.values[:: 1 + len(y.values) // 4096]
+                energy += weight * float(some @ some) * len(y.values) / len(some)
+        return FLOOR * energy + 1e-300
+
+    @cached_property
+    def nonlinear(self) -> Mask:
+        """The unknowns that a linearisation leaves as they are."""
+        layout = self.layout
+        mask = np.ones(layout.size, dtype=np.bool_)
+        mask[layout.delay.stop : layout.plant_size] = False
+        return mask if self.known is None else mask | self.known
+
+    @cached_property
+    def bounds(self) -> Bounds | None:
+        """The ranges of the delays, if any is free."""
+        paths, delays = self.structure.paths, self.layout.delay
+        if not any(path.delay_is_free for path in paths):
+            return None
+        lower, upper = np.full(delays.stop, -np.inf), np.full(delays.stop, np.inf)
+        lower[delays], upper[delays] = np.array([path.delay for path in paths]).T
+        return Bounds(lower, upper)
+
+    def blank(self) -> Array:
+        """A theta with the least delays, and zero elsewhere."""
+        theta = np.zeros(self.layout.size)
+        theta[self.layout.delay] = [path.delay[0] for path in self.structure.paths]
+        return theta
+
+    def noise(self, theta: Array, output: int) -> Arma:
+        """One output's noise model."""
+        return Arma(theta[self.layout.ar[output]], theta[self.layout.ma[output]])
+
+    def can_run(self, theta: Array) -> bool:
+        """Whether the banks stay within what floating point can follow."""
+        growth = GROWTH / self.duration
+        if self.structure.anchored:
+            growth = STEP_GROWTH / max(run.stamps.longest_step for run in self.runs)
+        return all(
+            a.start == a.stop
+            or (left_of(theta[a], growth) and theta[a.stop - 1] * self.shortest_step < FASTEST)
+            for a in self.layout.a
+        )
+
+    def refine(self, theta: Array, iterations: int = 100, tolerance: float = TOLERANCE) -> Refined:
+        """Gauss-Newton from the denominators, delays and noise of `theta`."""
+        return minimise(
+            self.linearise,
+            theta,
+            self.bounds,
+            max_iterations=iterations,
+            tolerance=tolerance,
+            floor=self.floor,
+        )
+
+    def linearise(self, theta: Array) -> DenseLinearisation:
+        """At the best linear unknowns for the rest of `theta`."""
+        for _ in range(PASSES):
+            moments = self.moments(theta, theta) if self.can_run(theta) else None
+            if moments is None:
+                return DenseLinearisation(theta, math.inf, 0 * theta, np.zeros((len(theta),) * 2))
+            local, before, rounding = self.eliminate(moments)
+            stale = moments[0].sweep.noise_rows and before > (1 + STALE) * local.cost
+            if not (stale or rounding > TRUSTED * local.cost + self.floor):
+                break
+            theta = local.point
+        return local
+
+    def moments(
+        self, theta: Array, prefilter: Array, filtered: bool = False
+    ) -> list[Moments] | None:
+        """One pass over every channel. None where the noise model is not stationary."""
+        found, log_variance, counts = [], [0.0] * len(self.weights), [0] * len(self.weights)
+        for channel in self.channels:
+            sweep = Sweep(channel, theta, prefilter, filtered, self.noise_is_free and not filtered)
+            if sweep.whitening and not sweep.whitening.stationary:
+                return None
+            gram = np.zeros((sweep.width, sweep.width))
+            for _, rows in sweep.blocks():
+                accumulate(rows, sweep.used, gram)
+            found.append(Moments(sweep, gram, self.weights[channel.output]))
+            if sweep.whitening:
+                log_variance[channel.output] += sweep.whitening.log_variances()  # type: ignore
+                counts[channel.output] += channel.series.count
+        for moments in found if any(counts) else ():
+            output = moments.sweep.channel.output
+            moments.count_determinant(np.asarray(log_variance[output]) / max(counts[output], 1))
+        return found
+
+    def eliminate(self, moments: list[Moments]) -> tuple[DenseLinearisation, float, float]:
+        """Solve for the linear unknowns: the result, the cost before, and the rounding in it."""
+        theta = moments[0].sweep.design.theta
+        size = len(theta)
+        hessian, gradient, before = np.zeros((size, size)), np.zeros(size), 0.0
+        for each in moments:
+            before += each.add_to(hessian, gradient, each.sweep.design)[0]
+        factor, point = _solve_linear(hessian, gradient, theta, self.nonlinear)
+        hessian, gradient, cost, rounding = np.zeros((size, size)), np.zeros(size), 0.0, 0.0
+        for each in moments:
+            squares, magnitude = each.add_to(hessian, gradient, each.sweep.redesign(point))
+            cost, rounding = cost + squares, rounding + ROUNDING * magnitude
+        cost = max(cost, 0.0) + rounding if math.isfinite(cost) else math.inf
+        curvature = reduced_curvature(hessian, factor)
+        return DenseLinearisation(point, cost, gradient, hessian, curvature), before, rounding
+
+    def residuals(self, theta: Array, whitened: bool = False) -> list[Array]:
+        """The error of the free run, or its innovations, by channel, at all samples."""
+        found = []
+        for channel in self.channels:
+            sweep = Sweep(channel, theta, theta, False, False)
+            values = np.empty(channel.run.stamps.size)
+            blocks = sweep.blocks() if whitened else channel.blocks(sweep.design, sweep.width)
+            for start, rows in blocks:
+                values[start : start + len(rows)] = rows[:, RESIDUAL]
+            found.append(values)
+        return found
+
+    def errors(self, theta: Array) -> list[Array]:
+        """What the cost sums the squares of, by channel, at the measured samples."""
+        pairs = zip(self.channels, self.residuals(theta, whitened=True), strict=True)
+        return [channel.series.measured(values) for channel, values in pairs]
+
+
+@kernel
+def _solve_linear(hessian: Array, gradient: Array, theta: Array, held: Mask) -> tuple[Array, Array]:
+    factor = factorise(hessian, 0.0, held)
+    substitute(factor, gradient)
+    for i in range(len(theta)):
+        gradient[i] = theta[i] - gradient[i]
+    return factor, gradient

@@ -1,0 +1,33 @@
+"""What a front door asks of the continuous-time engine, checked and widened."""
+
+from dataclasses import dataclass
+
+from freerun.linear.chart import Naming
+from freerun.models.knowledge import Knowledge
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One path. `poles` counts the integrator, and a `delay` of None is estimated."""
+
+    poles: int
+    zeros: int
+    delay: float | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """`initial` is a rule's name, or "given" with `values` by record and name."""
+
+    naming: Naming
+    shapes: tuple[tuple[Shape, ...], ...]  # by output and input
+    knowledge: Knowledge
+    integrator: bool = False
+    noise: tuple[int, int] | str | None = None
+    method: str = "auto"
+    cutoff: float | None = None
+    initial: str = "auto"
+    values: tuple[dict[str, float], ...] = ()
+    offset: bool | None = None
+    max_iterations: int = 100
+    white: bool = False  # whether the covariance takes the errors as white

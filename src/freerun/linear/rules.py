@@ -1,0 +1,135 @@
+"""Choosing the initial rule and the offset: extra unknowns stay only where the data ask for them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.linear.problem import Problem, Refined
+from freerun.linear.runs import Run
+from freerun.linear.structure import Rule
+from freerun.numerics.correlation import autocorrelation, chi_square_quantile
+from freerun.numerics.dense import DenseLinearisation
+
+# Extra unknowns must gain what chance gives once in a hundred records.
+SIGNIFICANCE = 2.33
+# Coloured errors make chance gains larger, but this share of the cost is always worth an unknown.
+WORTHWHILE = 0.03
+# Costs within this factor of rounding are all exact fits, and the simplest wins.
+EXACT = 1e5
+ITERATIONS, TOLERANCE = 30, 1e-6
+
+
+@dataclass(frozen=True)
+class Found:
+    """A problem, and a minimum of it."""
+
+    problem: Problem
+    solution: Refined
+    final: bool = False  # whether it is refined to the end, and not just far enough to rank it
+
+    @property
+    def local(self) -> DenseLinearisation:
+        return self.solution.local
+
+    @property
+    def theta(self) -> Array:
+        return self.solution.local.point
+
+    @cached_property
+    def residuals(self) -> list[Array]:
+        """The error of the free run, by channel, at all samples."""
+        return self.problem.residuals(self.theta)
+
+    @cached_property
+    def errors(self) -> list[Array]:
+        """What the cost sums the squares of, by channel, at the measured samples."""
+        if any(self.problem.structure.noise):
+            return self.problem.errors(self.theta)
+        pairs = zip(self.problem.channels, self.residuals, strict=True)
+        return [channel.series.measured(values) for channel, values in pairs]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether only rounding is left."""
+        return self.local.cost < EXACT * self.problem.floor
+
+    @property
+    def cost(self) -> float:
+        """Never below what counts as an exact fit."""
+        return self.solution.local.cost + EXACT * self.problem.floor
+
+
+def candidate_rules(
+    runs: Sequence[Run], initial: str, offset: bool | None, step_is_ambiguous: bool = True
+) -> list[Rule]:
+    """The rules that the arguments leave open: the simplest first, and the most general last."""
+    initials = [initial]
+    if initial == "auto":
+        driven = any(u[0] != 0 for run in runs for u in run.inputs)
+        initials = ["zero", "steady", "estimate"] if driven else ["zero", "estimate"]
+        if driven and step_is_ambiguous and _is_one_step(runs):
+            # A step at the first sample: a free response could not be told from the numerator.
+            initials = ["zero"]
+    offsets = [False, True] if offset is None else [offset]
+    return [Rule(each, flag) for each in initials for flag in offsets]
+
+
+def _is_one_step(runs: Sequence[Run]) -> bool:
+    return all(
+        u[-1] == u[len(u) // 2] == first[0] and (u == first[0]).all()
+        for run in runs
+        for u, first in zip(run.inputs, runs[0].inputs, strict=True)
+    )
+
+
+def inflation(errors: Sequence[Array]) -> float:
+    """How many samples of these errors are worth one of white noise, at low frequencies."""
+    correlation = max(float(autocorrelation(errors, 1)[0][1]), 0.0)
+    return (1 + correlation) / max(1 - correlation, 1e-6)
+
+
+def price(problem: Problem, unknowns: int, colour: float) -> float:
+    """By how much the log of the cost must fall to justify so many more unknowns."""
+    if unknowns == 0:
+        return 0.0
+    chance = chi_square_quantile(SIGNIFICANCE, unknowns) / max(problem.count, 1)
+    return max(chance, min(chance * colour, WORTHWHILE * math.sqrt(unknowns)))
+
+
+def choose_rule(
+    general: Found,
+    rules: Sequence[Rule],
+    starts: Sequence[Array] = (),
+    iterations: int = ITERATIONS,
+) -> Found:
+    """The best of `rules`, given a fit under the last. `starts` are further minima to try."""
+    if len(rules) == 1 or not math.isfinite(general.cost):
+        return general
+    problem = general.problem
+    colour = inflation(general.errors)
+
+    def charge(rule: Rule) -> float:
+        states = sum(s.stop - s.start for s in problem.layout.initial.values()) * rule.has_states
+        offsets = (problem.layout.drift.stop - problem.layout.offset.start) * rule.offset
+        return price(problem, states, colour) + price(problem, offsets, colour)
+
+    best, best_score = general, math.log(general.cost) + charge(rules[-1])
+    for rule in sorted(rules[:-1], key=charge):
+        affordable = math.exp(best_score - charge(rule))
+        delayed = rule.initial == "zero" and general.theta[problem.layout.delay].any()
+        if affordable < general.cost * (1 + 1e-9) and not delayed:
+            continue  # even the general fit's cost would not win at this price
+        restricted = problem.under(rule)
+        for start in (general.theta, *starts):
+            first = restricted.linearise(start)
+            hope = first.cost - 2 * first.step(0.0, np.zeros(0, dtype=np.bool_))[1]
+            if hope < affordable:
+                found = Found(restricted, restricted.refine(first.point, iterations, TOLERANCE))
+                score = math.log(found.cost) + charge(rule)
+                if score < best_score - 1e-6:
+                    best, best_score = found, score
+    return best

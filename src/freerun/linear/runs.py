@@ -1,0 +1,121 @@
+"""Records as the linear engine reads them, and shorter views of them for searching."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from freerun.arrays import Array, frozen
+from freerun.data.record import Data
+from freerun.models.bank import Stamps
+
+UNWEIGHTED = np.zeros(0)
+# No record is cut below this for a search, however many there are.
+SHORTEST_VIEW = 200
+
+
+@dataclass(frozen=True)
+class Series:
+    """One measured output. A weight multiplies its sample's error, and 0 marks a missing one.
+
+    Gaps in `values` are bridged by straight lines, which only the filters of the first estimates
+    see. `weight` is empty when every sample counts alike.
+    """
+
+    values: Array
+    weight: Array
+
+    @classmethod
+    def of(cls, values: Array, stamps: Stamps, weight: Array = UNWEIGHTED) -> "Series":
+        """From values in which NaN is missing."""
+        if not math.isnan(values.sum()):
+            return cls(frozen(values), weight)
+        present = ~np.isnan(values)
+        t = stamps.times(0, stamps.size)
+        bridged = np.interp(t, t[present], values[present]) if present.any() else np.zeros(len(t))
+        bridged[present] = values[present]
+        return cls(frozen(bridged), present * (weight if len(weight) else 1.0))
+
+    @property
+    def count(self) -> int:
+        """How many samples were measured."""
+        return int(np.count_nonzero(self.weight)) if len(self.weight) else len(self.values)
+
+    def measured(self, values: Array) -> Array:
+        """Those of `values` that belong to measured samples."""
+        return values[self.weight > 0] if len(self.weight) else values
+
+    def weights(self) -> Array:
+        """A weight for every sample, as a new array."""
+        return self.weight.copy() if len(self.weight) else np.ones(len(self.values))
+
+
+@dataclass(frozen=True)
+class Run:
+    """One experiment, in the engine's unit of time."""
+
+    stamps: Stamps
+    inputs: tuple[Array, ...]
+    outputs: tuple[Series, ...]
+
+    @classmethod
+    def of(cls, record: Data, unit: float) -> "Run":
+        """A record, without copying what is contiguous already."""
+        stamps = Stamps.of(record, unit)
+        outputs = tuple(Series.of(values, stamps) for values in record.y.T)
+        return cls(stamps, tuple(map(frozen, record.u.T)), outputs)
+
+    def keep(self, outputs: Sequence[int]) -> "Run":
+        """The same experiment with some of its outputs."""
+        return replace(self, outputs=tuple(self.outputs[o] for o in outputs))
+
+    def head(self, size: int) -> "Run":
+        """The first `size` samples."""
+        outputs = tuple(Series(y.values[:size], y.weight[:size]) for y in self.outputs)
+        return Run(self.stamps.head(size), tuple(u[:size] for u in self.inputs), outputs)
+
+    def averaged(self, width: float, ramped: Sequence[bool]) -> "Run":
+        """Means over even windows: about the same system, to be driven by ramped inputs."""
+        stamps = self.stamps
+        count = max(2, int((stamps.duration + stamps.dt) / width))
+        edges = np.arange(count + 1) * width - stamps.dt / 2
+        t = stamps.times(0, stamps.size)
+        coarse = Stamps(count, width)
+        inputs = []
+        for u, ramp in zip(self.inputs, ramped, strict=True):
+            heights = (u[:-1] + u[1:]) / 2 if ramp else u[:-1]
+            area = np.concatenate(([0.0], np.cumsum((heights - u[0]) * np.diff(t))))
+            means = np.diff(np.interp(edges, t, area)) / width + u[0]
+            means[-1] = means[-2]  # the last window may reach past the record
+            inputs.append(frozen(means))
+        cuts, outputs = np.searchsorted(t, edges), []
+        for y in self.outputs:
+            squares = y.weights() ** 2
+            mass = np.diff(np.concatenate(([0.0], np.cumsum(squares)))[cuts])
+            sums = np.concatenate(([0.0], np.cumsum(squares * (y.values - y.values[0]))))
+            means = np.diff(sums[cuts]) / np.where(mass > 0, mass, np.nan) + y.values[0]
+            outputs.append(Series.of(means, coarse, np.sqrt(np.maximum(mass, 0.0))))
+        return Run(coarse, tuple(inputs), tuple(outputs))
+
+
+def time_unit_for(records: Sequence[Data]) -> float:
+    """Midway, on a log scale, between a step and a record, so that powers of it stay in range."""
+    longest = max(records, key=len)
+    span = (len(longest) - 1) * longest.dt if longest.dt else longest.t[-1] - longest.t[0]
+    return float(span / math.sqrt(len(longest))) or 1.0
+
+
+def heads(runs: Sequence[Run], total: int) -> tuple[Run, ...]:
+    """The beginning of each run, about `total` samples in all."""
+    return tuple(run.head(max(total // len(runs), SHORTEST_VIEW)) for run in runs)
+
+
+def thinned(
+    runs: Sequence[Run], factor: int, total: int, ramped: Sequence[bool]
+) -> tuple[Run, ...]:
+    """Means over `factor` samples of the beginning of each run, about `total` of them in all."""
+    return tuple(
+        run.averaged(min(factor * run.stamps.dt, (run.stamps.duration or 1.0) / 8), ramped)
+        for run in heads(runs, factor * max(total, SHORTEST_VIEW * len(runs)))
+    )

@@ -1,0 +1,151 @@
+"""From a whole problem to its best fit: which view to search, under which rule, and when to stop."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.linear.problem import Problem
+from freerun.linear.rules import Found, choose_rule, price
+from freerun.linear.runs import heads, thinned
+from freerun.linear.search import WHITE, Search
+from freerun.linear.structure import Rule
+from freerun.numerics.correlation import colour_score
+from freerun.numerics.gauss_newton import Solution
+from freerun.numerics.polynomials import roots_of
+
+# Samples in a first look at a long record. If that is certain, and still is on the whole, it stands.
+GLANCE = 1024
+# The longest record that is searched as it is. Longer ones are searched through views of `VIEW`
+# samples, each thinned `THINNING` times more than the last, until one spans the whole record.
+SEARCHED, VIEW, THINNING = 12_000, 3000, 8
+# Candidates from the views that are refined on the whole record.
+FINALISTS, FINAL_ITERATIONS, FINAL_TOLERANCE = 2, 12, 1e-5
+# An unstable model must cut the cost by this factor, since it can also use future inputs.
+UNSTABLE_ADVANTAGE = 0.7
+
+
+def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
+    """The best fit under the best of `rules`, then other minima."""
+    problem = problem.under(rules[-1])
+    if problem.size > 2 * GLANCE and (found := _glance(problem, rules)):
+        return [found]
+    search = Search(problem).run() if problem.size <= SEARCHED else _through_views(problem)
+    if not math.isfinite(search.best.cost):
+        return [_as_found(search)]
+    others = [each.point for each in search.found[1:3]]
+    found = choose_rule(_as_found(search), rules, [] if search.certain else others)
+    if not search.certain:
+        if found.problem is not problem and problem.size <= SEARCHED:
+            # Under the general rule, weak poles may have gone to fit the first few samples.
+            again = Search(found.problem)
+            again.offer(found.theta)
+            found = _as_found(again.improve())
+        found = _unstable_if_better(found, search.unstable, rules)
+    return [found, *(Found(problem, Solution(each, 0, False)) for each in search.found[1:3])]
+
+
+def _as_found(search: Search) -> Found:
+    return Found(search.problem, Solution(search.best, 0, False))
+
+
+def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
+    """The fit from the beginning of the record, if it is certain there and white on the whole."""
+    head = problem.on(heads(problem.runs, GLANCE))
+    if not _is_lively(head, problem):
+        return None
+    search = Search(head).run(thorough=False)
+    if not search.certain:
+        return None
+    chosen = choose_rule(_as_found(search), rules)
+    whole = problem.under(chosen.problem.structure.rule)
+    found = Found(whole, whole.refine(chosen.theta, FINAL_ITERATIONS), final=True)
+    if not found.solution.converged:
+        return None
+    if found.is_exact:
+        return found
+    rule = whole.structure.rule
+    if not rule.offset and Rule(rule.initial, True) in rules:
+        # An offset too small to show in the beginning may still show in the whole.
+        wider = whole.under(Rule(rule.initial, True))
+        if _might_need_offset(found):
+            general = Found(wider, wider.refine(found.theta, FINAL_ITERATIONS))
+            found = choose_rule(general, [rule, wider.structure.rule])
+    return found if colour_score(found.errors) < WHITE else None
+
+
+def _might_need_offset(found: Found) -> bool:
+    """Cheap when the input averages to nothing, so that the gain cannot hide an offset."""
+    problem, errors = found.problem, found.errors
+    if problem.structure.integrator or len(errors) > 1:
+        return True
+    for u in problem.runs[0].inputs:
+        some = u[:: 1 + len(u) // 4096]
+        if some.mean() ** 2 > some.var() / 4:
+            return True
+    gain = errors[0].sum() ** 2 / problem.count * problem.weights[0] / found.cost
+    return bool(2 * gain > price(problem, 1, 1.0))
+
+
+def _is_lively(view: Problem, problem: Problem) -> bool:
+    """Whether the outputs move about as much in the view as in the record."""
+
+    def movement(of: Problem) -> Array:
+        parts = [y.values[:: 1 + len(y.values) // 1024] for run in of.runs for y in run.outputs]
+        return np.array([part.var() for part in parts]).reshape(len(of.runs), -1).sum(axis=0)
+
+    measured = view.count > min(10 * view.layout.size, problem.count / 2)
+    return measured and bool((movement(view) >= 0.05 * movement(problem)).all())
+
+
+def _through_views(problem: Problem) -> Search:
+    candidates, whole = [], Search(problem)
+    for view in _views(problem):
+        search = Search(view).run()
+        candidates += [problem.linearise(each.point) for each in search.found[:2]]
+        whole.unstable += search.unstable
+    ranked = sorted(candidates, key=lambda each: each.cost)
+    for local in ranked[:FINALISTS]:
+        if not whole.found or not whole.certain:
+            whole.offer(local.point)
+    return whole
+
+
+def _views(problem: Problem) -> Iterator[Problem]:
+    head = problem.on(heads(problem.runs, VIEW))
+    if _is_lively(head, problem):
+        yield head
+    ramped, factor = problem.structure.ramped, 1
+    coarsest = math.ceil(max(run.stamps.size for run in problem.runs) * len(problem.runs) / VIEW)
+    while factor < coarsest:
+        factor = coarsest if factor * THINNING * 2 > coarsest else factor * THINNING
+        view = problem.on(thinned(problem.runs, factor, VIEW + 1, ramped))
+        if factor == coarsest or _is_lively(view, problem):
+            yield view.altered(ramped=(True,) * len(ramped))
+
+
+def _unstable_if_better(found: Found, hints: Sequence[Array], rules: Sequence[Rule]) -> Found:
+    """Follow SRIVC where it wanted to cross into the right half-plane."""
+    allowed = [rule for rule in rules if rule.has_states]
+    problem, best = found.problem, found
+    seen: list[float] = []
+    for hint in hints:
+        growth = max(roots_of(hint[a]).real.max(initial=0.0) for a in problem.layout.a)
+        if len(seen) >= 3 or any(abs(growth - other) < 0.1 * other for other in seen):
+            continue
+        seen.append(growth)
+        if not allowed and not problem.can_run(hint):
+            continue
+        trial = problem.under(allowed[-1]).altered(anchored=True) if allowed else problem
+        first = trial.linearise(hint)
+        if first.cost < 2 * found.cost:
+            candidate = Found(trial, trial.refine(first.point, 30, FINAL_TOLERANCE))
+            if candidate.cost < min(best.cost, UNSTABLE_ADVANTAGE * found.cost):
+                best = candidate
+    if best is found or not allowed:
+        return best
+    plain = best.problem.altered(anchored=False)
+    if plain.can_run(best.theta):
+        return choose_rule(Found(plain, plain.refine(best.theta, 30, FINAL_TOLERANCE)), rules)
+    return choose_rule(best, allowed)

@@ -1,0 +1,165 @@
+"""One path of a transfer function: a ratio of polynomials, a dead time, and its response."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from freerun.arrays import Array, frozen
+from freerun.errors import FitError
+from freerun.models.bank import BLOCK, SILENCE, Bank, Drive, Stamps
+from freerun.models.transitions import companion, padded
+from freerun.numerics.jit import kernel
+from freerun.numerics.lanes import LANES, load, madd, splat, total
+from freerun.numerics.polynomials import Roots, roots_of
+
+# The value of a polynomial at z = 1 is rounding below this share of its coefficients.
+ROUNDING = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Ratio:
+    """num / den in descending powers of s, or of z when `discrete`. `den` is monic."""
+
+    num: Array
+    den: Array
+    delay: float = 0.0
+    discrete: bool = False
+
+    @classmethod
+    def checked(cls, num: Any, den: Any, delay: Any, discrete: bool) -> "Ratio":
+        """From a user's coefficients."""
+        top, bottom = _coefficients("num", num), np.trim_zeros(_coefficients("den", den), "f")
+        if not len(bottom):
+            raise FitError("den is zero; a transfer function needs a denominator")
+        if top[: -len(bottom)].any():
+            raise FitError(
+                f"num {top.tolist()} has a higher degree than den {bottom.tolist()}, "
+                "so the model would need the future of its input"
+            )
+        if not (isinstance(delay, int | float | np.number) and 0 <= delay < math.inf):
+            raise FitError(f"delay must be a time of zero or more; got {delay!r}")
+        lead = bottom[0]
+        return cls(
+            frozen(top[-len(bottom) :] / lead), frozen(bottom / lead), float(delay), discrete
+        )
+
+    @property
+    def order(self) -> int:
+        return len(self.den) - 1
+
+    @property
+    def poles(self) -> Roots:
+        return roots_of(self.den[:0:-1])
+
+    @property
+    def zeros(self) -> Roots:
+        num = np.trim_zeros(self.num, "f")
+        return roots_of(num[:0:-1] / num[0]) if len(num) else roots_of(num)
+
+    def steady_state(self) -> tuple[float, int]:
+        """K and n in G = K / s^n at low frequencies; with z - 1 for s when discrete."""
+        (top, zeros), (bottom, poles) = self._lowest(self.num), self._lowest(self.den)
+        return (top / bottom, poles - zeros) if top and poles >= zeros else (0.0, 0)
+
+    def _lowest(self, polynomial: Array) -> tuple[float, int]:
+        """The lowest term that is not zero, about s = 0 or z = 1, and its power."""
+        for power in range(len(polynomial)):
+            if self.discrete:
+                sums = np.cumsum(polynomial)
+                noise = ROUNDING * np.abs(polynomial).sum()
+                value, polynomial = sums[-1] * (abs(sums[-1]) > noise), sums[:-1]
+            else:
+                value, polynomial = polynomial[-1], polynomial[:-1]
+            if value:
+                return float(value), power
+        return 0.0, 0
+
+    def add_response(
+        self, output: Array, stamps: Stamps, u: Array, ramped: bool, initial: str | Array
+    ) -> None:
+        """Add this path's response to `output`.
+
+        `initial` is "zero", "steady", or the path's output and its derivatives at the first stamp
+        (its first outputs when discrete) if the input stayed at its first value.
+        """
+        from_rest = isinstance(initial, str) and initial == "zero"
+        level = 0.0 if from_rest else float(u[0])
+        num = np.zeros(self.order + 1)
+        num[: len(self.num)] = self.num[::-1]
+        num[:-1] -= num[-1] * self.den[:0:-1]
+        self._add_bank(output, stamps, Drive(u, ramped and not self.discrete, level), num)
+        settled = np.zeros(self.order + 2)
+        if level:
+            gain, integrators = self.steady_state()
+            if integrators > 1:
+                raise FitError(
+                    "a model with two integrators has no steady state at a non-zero input; "
+                    'use initial="zero"'
+                )
+            t = np.arange(stamps.size) if self.discrete else stamps.times(0, stamps.size)
+            output += gain * level * (t if integrators else 1.0)
+            settled[integrators] = gain * level
+            if self.discrete:
+                settled = gain * level * np.arange(self.order + 2) ** integrators
+        if not isinstance(initial, str) and self.order:
+            free = free_numerator(self.den[:0:-1], initial - settled[: self.order])
+            self._add_bank(output, stamps, SILENCE, np.append(free, 0.0))
+
+    def _add_bank(self, output: Array, stamps: Stamps, drive: Drive, weights: Array) -> None:
+        generator, rate = companion(self.den[::-1].copy())
+        delay = 0.0 if drive is SILENCE else self.delay
+        bank = Bank(generator, None if self.discrete else rate, stamps, drive, delay)
+        if drive is SILENCE:
+            bank.state[self.order - 1] = 1.0
+        add_output(output, bank, weights)
+
+
+def free_numerator(lower: Array, values: Array) -> Array:
+    """C, ascending, such that C / A starts with these values and derivatives. A is monic."""
+    den = [*lower, 1.0]
+    order = len(lower)
+    terms = [sum(den[k + j + 1] * values[j] for j in range(order - k)) for k in range(order)]
+    return np.array(terms)
+
+
+def free_values(lower: Array, numerator: Array) -> Array:
+    """The inverse of `free_numerator`."""
+    order, values = len(lower), []
+    for j in range(order):
+        k = order - 1 - j
+        values.append(numerator[k] - sum(lower[k + i + 1] * values[i] for i in range(j)))
+    return np.array(values)
+
+
+def add_output(output: Array, bank: Bank, weights: Array) -> None:
+    """Add a combination of a bank's states and, last, its input to `output`."""
+    rows = np.zeros((min(BLOCK, len(output)), padded(bank.size + 1)))
+    combination = np.zeros(rows.shape[1])
+    combination[: len(weights)] = weights
+    for start in range(0, len(output), BLOCK):
+        block = rows[: len(output) - start]
+        bank.fill(block, 0, start, 1)
+        _add_combination(block, combination, output[start : start + BLOCK])
+
+
+@kernel
+def _add_combination(rows: Array, weights: Array, output: Array) -> None:
+    width = len(weights)
+    for k in range(len(rows)):
+        products = splat(0.0)
+        for lane in range(0, width, LANES):
+            products = madd(load(rows, k * width + lane), load(weights, lane), products)
+        output[k] += total(products)
+
+
+def _coefficients(name: str, values: Any) -> Array:
+    try:
+        array = np.atleast_1d(np.asarray(values))
+        if array.ndim == 1 and array.size and array.dtype.kind in "biuf":
+            if np.isfinite(array).all():
+                return array.astype(np.float64)
+    except ValueError:
+        pass
+    raise FitError(f"{name} must be a list of finite real coefficients; got {values!r}")

@@ -1,0 +1,77 @@
+"""Tests on a series of residuals: is it white, and does it move with another series?"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.numerics.autoregression import sample_pieces
+from freerun.numerics.jit import summing_kernel
+
+
+@summing_kernel
+def lagged_products(later: Array, earlier: Array, lags: int) -> Array:
+    """The sums of later[k] * earlier[k - lag], for lag 0 to `lags`."""
+    sums = np.zeros(lags + 1)
+    for lag in range(min(lags + 1, len(later))):
+        shifted, total = later[lag:], 0.0
+        for k in range(len(shifted)):
+            total += shifted[k] * earlier[k]
+        sums[lag] = total
+    return sums
+
+
+def chi_square_score(statistic: float, freedom: float) -> float:
+    """How many standard deviations of a normal variable a chi-square is (Wilson and Hilferty)."""
+    spread = 2 / (9 * freedom)
+    return ((statistic / freedom) ** (1 / 3) - 1 + spread) / math.sqrt(spread)
+
+
+def chi_square_quantile(score: float, freedom: float) -> float:
+    """The inverse of `chi_square_score`."""
+    spread = 2 / (9 * freedom)
+    return freedom * (1 - spread + score * math.sqrt(spread)) ** 3
+
+
+def autocorrelation(series: Sequence[Array], lags: int) -> tuple[Array, int]:
+    """At lags 0 to `lags`, over series without gaps, and how many samples it rests on."""
+    pieces = [piece for values in series for piece in sample_pieces(values)]
+    sums = np.sum([lagged_products(piece, piece, lags) for piece in pieces], axis=0)
+    return sums / (sums[0] or 1.0), sum(map(len, pieces))
+
+
+def colour_score(series: Sequence[Array], most_lags: int = 48) -> float:
+    """Ljung and Box's test of whiteness, as a normal score: above 3 is rare for white noise."""
+    lags = max(1, min(most_lags, max(map(len, series)) // 5))
+    correlation, count = autocorrelation(series, lags)
+    pairs = np.maximum(count - len(series) * np.arange(1, lags + 1), 1)
+    return chi_square_score(count * (count + 2) * float(correlation[1:] ** 2 @ (1 / pairs)), lags)
+
+
+def innovations(series: Sequence[Array]) -> list[Array]:
+    """What an autoregression leaves of each series, or of each sampled piece of a long one."""
+    pieces = [
+        piece - piece.mean() for values in series if len(values) for piece in sample_pieces(values)
+    ]
+    polynomial = fit_autoregression(pieces).polynomial
+    left = [np.convolve(piece, polynomial)[: len(piece)] for piece in pieces]
+    for piece in left:
+        piece[: len(polynomial) - 1] = 0.0
+    return left
+
+
+def dependence(errors: Sequence[Array], inputs: Sequence[Array], lags: range) -> float:
+    """Chi-square, a degree per lag, for white errors against inputs so many samples earlier.
+
+    Each sum is scaled by its own terms, so errors that grow with the input do not count.
+    """
+    reach, sums = max(abs(lags[0]), abs(lags[-1])), 0.0
+
+    def both_ways(e: Array, u: Array) -> Array:
+        return np.concatenate((lagged_products(u, e, reach)[:0:-1], lagged_products(e, u, reach)))
+
+    for e, u in zip(errors, inputs, strict=True):
+        sums = sums + np.array([both_ways(e, u), both_ways(e * e, u * u)])  # type: ignore
+    products, variances = np.asarray(sums)[:, reach + np.array(lags)]
+    return float((products**2 / np.where(variances > 0, variances, np.inf)).sum())
