@@ -59,7 +59,7 @@ def test_summary_is_the_default_output(log):
     ("arguments", "cause"),
     [
         (["--poles", 1, "--time", "Time"], 'Did you mean "time"'),
-        (["--poles", 4, "--rows", ":3"], "samples"),
+        (["--poles", 4, "--rows", ":3"], "too short"),
         (["--poles", 1, "--rows", "900:"], "select nothing"),
         (["--poles", 1, "--rows", "ten"], "START:STOP"),
         (["--poles", 1, "--fixed", "a1"], "NAME=VALUE"),
