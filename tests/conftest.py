@@ -10,7 +10,9 @@ SOURCE = Path(__file__).parents[1] / "src"
 
 # Numba's cache goes stale when a callee in another file changes, so the kernels' text names it.
 _texts = [path.read_bytes() for path in sorted(SOURCE.rglob("*.py"))]
-_digest = hashlib.sha256(b"".join(text for text in _texts if b"numerics.jit" in text)).hexdigest()
+_digest = hashlib.sha256(
+    b"".join(text for text in _texts if b"numerics.jit" in text or b"numba" in text)
+).hexdigest()
 os.environ.setdefault("NUMBA_CACHE_DIR", f"{tempfile.gettempdir()}/freerun-{_digest[:16]}")
 os.environ.setdefault("MPLBACKEND", "Agg")
 

@@ -8,6 +8,7 @@ from freerun.errors import DataError, Error, FitError, FitWarning, FormulaError
 if TYPE_CHECKING:
     from freerun.data.reading import read as read
     from freerun.data.record import Data as Data
+    from freerun.estimators.continuous import fit_process as fit_process
     from freerun.estimators.continuous import fit_tf as fit_tf
     from freerun.estimators.equation import fit_equation as fit_equation
     from freerun.models.equation import Equation as Equation
@@ -26,6 +27,7 @@ _HOMES = {
     "Fit": "results.fit",
     "Validation": "results.validation",
     "fit_equation": "estimators.equation",
+    "fit_process": "estimators.continuous",
     "fit_tf": "estimators.continuous",
 }
 

@@ -183,7 +183,8 @@ def _request(
             if {last, gain} <= known:
                 raise FitError(f"{gain} and {last} set the same coefficient; name only one")
     _require_enough(records, naming, shapes, len(knowledge.fixed) + integrator)
-    initial, values = options.initial, ()
+    initial = options.initial
+    values: tuple[dict[str, float], ...] = ()
     if isinstance(initial, str):
         check_choice("initial", initial, INITIAL_RULES)
     else:

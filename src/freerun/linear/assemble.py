@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -161,7 +162,7 @@ def _user_covariance(views: Sequence[_View], cov: Array) -> Array:
 
 def _runner(request: Request, views: Sequence[_View], ramped: tuple[bool, ...]) -> LinearRunner:
     outputs = [(view, o) for view in views for o in range(len(view.rules))]
-    paths = [view.paths(o) for view, o in outputs]
+    paths: list[list[Any]] = [view.paths(o) for view, o in outputs]
     nums, dens, delays, covs = ([[path[k] for path in row] for row in paths] for k in range(4))
     naming = request.naming
     model = TransferFunction(nums, dens, delay=delays, inputs=naming.inputs, outputs=naming.outputs)

@@ -15,9 +15,9 @@ from freerun.linear.instrumental import mirrored, with_cutoff
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
 from freerun.linear.rules import Found, candidate_rules, choose_rule
-from freerun.linear.runs import Run, Series, heads
+from freerun.linear.runs import Run, Series
 from freerun.linear.search import WHITE, Search, cutoffs_for
-from freerun.linear.strategy import SEARCHED, best_fit
+from freerun.linear.strategy import SEARCHED, approached, best_fit, short_view
 from freerun.linear.structure import Path, Structure
 from freerun.numerics.correlation import colour_score
 
@@ -25,6 +25,8 @@ from freerun.numerics.correlation import colour_score
 LONGEST_DELAY = 0.75
 # Under initial="measured", the first samples weigh this much, which pins the free run to them.
 PINNED = 1e4
+# SRIVC on a short view, as the first estimate of a named method.
+FIRST_ITERATIONS, FIRST_SETTLED = 30, 1e-4
 # A process model's slowest natural frequency, in cycles of the record: it must be real.
 SLOWEST_OMEGA = 1e-3
 
@@ -60,7 +62,8 @@ class Block:
 
     def problem(self, ramped: tuple[bool, ...]) -> Problem:
         """Under the most general rule, without a noise model."""
-        request, paths, orders = self.request, [], []
+        request, paths = self.request, []
+        orders: list[int] = []
         longest = LONGEST_DELAY * max(run.stamps.duration for run in self.runs)
         for o, output in enumerate(self.outputs):
             for i, shape in enumerate(request.shapes[output]):
@@ -102,7 +105,8 @@ class Block:
 
     def finish(self, minima: list[Found]) -> Outcome:
         """The default method from the search's minima on."""
-        found, notes = minima[0], ()
+        found = minima[0]
+        notes: tuple[str, ...] = ()
         if self.request.knowledge.start:
             start = self.started(found)
             other = Found(found.problem, found.problem.refine(start, self.request.max_iterations))
@@ -119,7 +123,7 @@ class Block:
     def by_name(self, problem: Problem, theta: Array) -> Outcome:
         """A named method on `problem`, with the delays of `theta`."""
         request, method = self.request, self.request.method
-        short = problem.on(heads(problem.runs, 4096)) if problem.size > SEARCHED else problem
+        short = short_view(problem)
         cutoff = None if request.cutoff is None else request.cutoff * self.unit
         instrumental = method != "ls-svf"
         if cutoff is None:
@@ -127,12 +131,12 @@ class Block:
         if method.endswith("svf"):
             found = methods.evaluated(problem, methods.svf(problem, theta, cutoff, instrumental))
             return Outcome(found := methods.runnable(found), self.chart(found.problem))
-        found = methods.evaluated(short, mirrored(short, methods.svf(short, theta, cutoff, True)))
+        theta = mirrored(short, methods.svf(short, theta, cutoff, True))
         if request.knowledge.start:
-            found = methods.evaluated(short, self.started(found))
-        elif short is not problem or method == "rivc":
-            found = methods.srivc(short, found.theta, request.max_iterations)
-        theta = found.theta
+            theta = self.started(methods.evaluated(short, theta))
+        elif request.max_iterations and (short is not problem or method in ("rivc", "oe")):
+            settled = methods.srivc(short, theta, FIRST_ITERATIONS, FIRST_SETTLED)
+            theta = approached(problem, mirrored(problem, settled.theta))
         if request.noise is not None or method == "rivc":
             stable = mirrored(problem, theta)
             orders = self.noise_orders(methods.evaluated(problem, stable))

@@ -75,7 +75,10 @@ class Channel:
             if path.output == self.output:
                 values = run.inputs[path.input]
                 first = 0.0 if rule.initial == "zero" else float(values[0])
-                drive = Drive(values, structure.ramped[path.input], first)
+                # Without feedthrough the input's column serves only the delay's derivative,
+                # which must hold for a longer delay, since a shorter one may be out of bounds.
+                lagging = path.zeros < structure.orders[path.group] + integrator
+                drive = Drive(values, structure.ramped[path.input], first, 0.0, lagging)
                 add(drive, p, path.group, layout.b[p], 0)
                 settled.append(first - levels.inputs[path.input])
                 groups[path.group] = layout.initial[index, self.output, path.group]
@@ -105,8 +108,8 @@ class Channel:
     def reach(self, filtered: bool) -> int:
         """The last column that a bank may overwrite."""
         if filtered:
-            return self.used + self.order + LANES - 1
-        return max((term.column + padded(term.size) for term in self.terms), default=0)
+            return self.used + self.order + LANES
+        return max((term.column + padded(term.size or 1) for term in self.terms), default=0)
 
     def blocks(
         self, design: Design, width: int, prefilter: Array | None = None

@@ -104,7 +104,8 @@ class Chart:
 
     def state_slots(self, run: int) -> dict[str, int]:
         """Where a run's initial values sit. Paths that share poles count under the first."""
-        structure, found = self.problem.structure, {}
+        structure = self.problem.structure
+        found: dict[str, int] = {}
         for path in structure.paths if structure.rule.has_states else ():
             states = self.problem.layout.initial[run, path.output, path.group]
             if states.start not in found.values():

@@ -1,4 +1,4 @@
-"""Noise models for a fitted plant: their orders, their estimate, and when feedback calls for one."""
+"""Noise models for a fitted plant: their orders, their estimate, and the test for feedback."""
 
 import math
 from collections.abc import Sequence
@@ -88,7 +88,7 @@ def with_noise(problem: Problem, theta: Array, orders: tuple[int, int]) -> tuple
 
 
 def invertible(found: Found) -> Found:
-    """The same likelihood with the MA roots inside the unit circle, where a predictor needs them."""
+    """The same likelihood with the MA roots inside the unit circle, as a predictor needs."""
     theta = found.theta.copy()
     for ma in found.problem.layout.ma:
         roots = roots_of(theta[ma][::-1])

@@ -11,9 +11,8 @@ from freerun.linear.assemble import assemble
 from freerun.linear.block import Block
 from freerun.linear.request import Request
 from freerun.linear.rules import Found, inflation, price
-from freerun.linear.runs import Run, heads, time_unit_for
+from freerun.linear.runs import Run, time_unit_for
 from freerun.linear.search import is_certain
-from freerun.linear.strategy import SEARCHED
 from freerun.models.estimate import Estimate
 
 Ramped = tuple[bool, ...]

@@ -43,11 +43,14 @@ def joint_covariance(parts: Sequence[Part], white: bool) -> tuple[Array, Mask]:
     """Of all thetas end to end, and which of their entries the data do not determine."""
     size = sum(len(part.found.theta) for part in parts)
     bread, lost = np.zeros((size, size)), np.zeros(size, dtype=np.bool_)
-    outputs, end = [], 0
+    outputs: list[_Output] = []
+    end = 0
     for part in parts:
         span = slice(end, end := end + len(part.found.theta))
         bread[span, span], lost[span] = _inverse(part)
-        unknowns = np.count_nonzero(bread[span, span].diagonal())
+        unknowns = int(np.count_nonzero(part.found.local.hessian.diagonal()))
+        if part.freedom is not None:
+            unknowns = part.freedom.shape[1]
         outputs += _outputs(part.found, span, unknowns, white)
     if len(outputs) == 1 and not outputs[0].colour.order:
         return bread * outputs[0].variance * outputs[0].found.problem.weights[0], lost

@@ -22,7 +22,14 @@ A_AT, ORDER, B_AT, B_FIRST, B_COUNT, DELAY_AT, COLUMN, EXTRA = range(8)
 
 @kernel
 def _add_fraction(
-    row: Array, column: int, extra: int, den: Array, size: int, num: Array, shift: int, work: Array
+    row: Array,
+    column: int,
+    extra: int,
+    den: Array,
+    size: int,
+    num: Array,
+    shift: int | np.int64,
+    work: Array,
 ) -> None:
     """Add p^shift num / den to a row. Powers from `size` up become the input and its slope."""
     for k in range(size + 2):

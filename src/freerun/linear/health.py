@@ -123,7 +123,7 @@ def _bound_warnings(outcome: Outcome, slots: dict[str, int]) -> Iterator[str]:
             yield f"{names[slot]} is on its bound, {delay * outcome.chart.unit:g}"
     if limits is not None and outcome.user is not None:
         on_bound = (outcome.user == limits.bounds.lower) | (outcome.user == limits.bounds.upper)
-        for slot in np.flatnonzero(on_bound & limits.stated & ~limits.fixed):
+        for slot in np.flatnonzero(on_bound & limits.stated & ~limits.fixed).tolist():
             yield f"{names[slot]} is on its bound, {outcome.user[slot]:g}"
 
 

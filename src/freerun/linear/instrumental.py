@@ -7,7 +7,7 @@ filtered residual p^i r / F. Only r is interpolated between samples, so noise-fr
 the system at any sampling rate. The methods differ in F and x alone:
 
     LS-SVF   F = (p + cutoff)^n   x = 0, and the regressors are their own instruments
-    IV-SVF   F = (p + cutoff)^n   x from LS-SVF
+    IV-SVF   F = (p + cutoff)^n   x from LS-SVF, then from its own estimate
     SRIVC    F = the last A       x from the last model
     RIVC     as SRIVC, with every column whitened by the last noise model
 """

@@ -17,6 +17,8 @@ from freerun.numerics.gauss_newton import Solution
 
 # SRIVC has converged when its step would change the cost by less than this share.
 SETTLED = 1e-9
+# IV-SVF renews its auxiliary model, since a poor one leaves a bias from interpolating the output.
+ADAPTATIONS = 2
 
 
 def svf(problem: Problem, theta: Array, cutoff: float, instrumental: bool) -> Array:
@@ -34,8 +36,8 @@ def svf(problem: Problem, theta: Array, cutoff: float, instrumental: bool) -> Ar
     start[common.layout.delay] = theta[problem.layout.delay]
     prefilter = with_cutoff(common, start, cutoff)
     step = iterate(common, prefilter, instruments="data")
-    if step and instrumental:
-        step = iterate(common, mirrored(common, step.theta), prefilter)
+    for _ in range(ADAPTATIONS if instrumental else 0):
+        step = step and iterate(common, mirrored(common, step.theta), prefilter)
     if step is None or not np.isfinite(step.theta).all():
         raise FitError("the state-variable filter cannot be run at this cutoff; try another")
     found = with_cutoff(problem, theta, cutoff)
@@ -55,7 +57,7 @@ def best_cutoff(problem: Problem, theta: Array, instrumental: bool) -> float:
     def cost(cutoff: float) -> float:
         return evaluated(problem, mirrored(problem, svf(problem, theta, cutoff, instrumental))).cost
 
-    return min(cutoffs_for(problem, 3.0), key=cost)
+    return min(cutoffs_for(problem), key=cost)
 
 
 def evaluated(problem: Problem, theta: Array, iterations: int = 1, converged: bool = True) -> Found:
@@ -66,12 +68,12 @@ def evaluated(problem: Problem, theta: Array, iterations: int = 1, converged: bo
     return Found(problem, Solution(held.linearise(theta), iterations, converged))
 
 
-def srivc(problem: Problem, theta: Array, iterations: int) -> Found:
+def srivc(problem: Problem, theta: Array, iterations: int, settled: float = SETTLED) -> Found:
     """SRIVC; or RIVC, which also renews the noise model, when the problem has one.
 
     Unstable iterates are mirrored to keep the filters bounded, but the last is returned as it is.
     """
-    orders = problem.structure.noise
+    orders, plant = problem.structure.noise, slice(problem.layout.plant_size)
     for done in range(1, iterations + 1):
         model = mirrored(problem, theta)
         if any(orders):
@@ -79,10 +81,13 @@ def srivc(problem: Problem, theta: Array, iterations: int) -> Found:
         step = iterate(problem, model)
         if step is None or not np.isfinite(step.theta).all():
             return evaluated(problem, model, done, False)
-        change, theta = step.theta - theta, step.theta
+        change, was_mirrored = step.theta - theta, model[plant].tolist() != theta[plant].tolist()
+        theta = step.theta
         change[problem.layout.plant_size :] = 0.0
-        if change @ step.local.hessian @ change <= SETTLED * step.local.cost + problem.floor:
-            return evaluated(problem, theta, done)
+        if change @ step.local.hessian @ change <= settled * step.local.cost + problem.floor:
+            if was_mirrored:
+                return evaluated(problem, theta, done)
+            return Found(problem, Solution(step.local, done, True))
     return evaluated(problem, theta, iterations, False)
 
 

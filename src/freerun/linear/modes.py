@@ -45,7 +45,7 @@ def modes_of(problem: Problem, theta: Array, cov: Array, group: int) -> list[Mod
     return list(map(Mode, poles.tolist(), spread.tolist(), strength.tolist()))
 
 
-def _spread(gradients: Array, cov: Array) -> Array:
+def _spread(gradients: np.ndarray, cov: Array) -> Array:
     variance = ((gradients @ cov) * gradients.conj()).sum(axis=1).real
     return np.where(variance >= 0, np.sqrt(np.abs(variance)), math.inf)
 

@@ -6,26 +6,24 @@ denominators and delays alone, and a start needs no numerator.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from freerun.arrays import Array, Mask
-from freerun.linear.channel import Channel, Design, Levels
+from freerun.linear.channel import Channel, Levels
 from freerun.linear.design import RESIDUAL
 from freerun.linear.runs import Run
 from freerun.linear.structure import Layout, Rule, Structure, lay_out
-from freerun.linear.unstable import GROWTH
 from freerun.linear.sweep import Moments, Sweep
+from freerun.linear.unstable import GROWTH
 from freerun.models.noise import Arma
-from freerun.models.transitions import padded
 from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
 from freerun.numerics.gauss_newton import Bounds, Solution, minimise
 from freerun.numerics.jit import kernel
-from freerun.numerics.lanes import LANES
-from freerun.numerics.moments import accumulate, project
+from freerun.numerics.moments import accumulate
 from freerun.numerics.polynomials import left_of
 
 Refined = Solution[DenseLinearisation]

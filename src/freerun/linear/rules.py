@@ -1,4 +1,4 @@
-"""Choosing the initial rule and the offset: extra unknowns stay only where the data ask for them."""
+"""The initial rule and the offset: extra unknowns stay only where the data ask for them."""
 
 import math
 from collections.abc import Sequence

@@ -162,7 +162,7 @@ class Search:
             delays = scan_delay(problem, theta, p, den, path.zeros + 1, 4)
             # A zero or a fast pole can stand in for some dead time, at about these lengths.
             num = np.trim_zeros(theta[layout.b[p]], "b")
-            zeros = roots_of(num[:-1] / num[-1]) if len(num) else []
+            zeros = roots_of(num[:-1] / num[-1]) if len(num) else roots_of(num)
             rates = np.abs([*zeros, *roots_of(den)[np.argsort(-np.abs(roots_of(den)))][:1]])
             hops = [problem.dt, *np.unique(2 / np.maximum(rates, 2 / problem.duration))[:2]]
             delays += [theta[at] + sign * hop for hop in hops for sign in (1, -1)]
@@ -276,9 +276,11 @@ def _without_weak_modes(modes: list[Mode]) -> Iterator[list[complex]]:
 def _offered_poles(problem: Problem, count: int) -> Iterator[list[complex]]:
     rates = cutoffs_for(problem, REAL_RATIO)
     if count == 1:
-        yield from ([-rate] for rate in (rates[0] / REAL_RATIO, *rates, rates[-1] * REAL_RATIO))
+        yield from (
+            [complex(-rate)] for rate in (rates[0] / REAL_RATIO, *rates, rates[-1] * REAL_RATIO)
+        )
         return
-    yield from ([-rate, -rate * REAL_RATIO] for rate in rates)
+    yield from ([complex(-rate), -rate * REAL_RATIO] for rate in rates)
     for rate in (*cutoffs_for(problem, RESONANCE_RATIO), rates[-1] * RESONANCE_RATIO):
         pole = rate * complex(-RESONANCE_DAMPING, 1.0)
         yield [pole, pole.conjugate()]

@@ -1,4 +1,4 @@
-"""From a whole problem to its best fit: which view to search, under which rule, and when to stop."""
+"""From a whole problem to its best fit: which view to search, and when to stop."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,13 +15,14 @@ from freerun.numerics.correlation import colour_score
 from freerun.numerics.gauss_newton import Solution
 from freerun.numerics.polynomials import roots_of
 
-# Samples in a first look at a long record. If that is certain, and still is on the whole, it stands.
+# Samples in a first look at a long record. If that is certain, and white on the whole, it stands.
 GLANCE = 1024
 # The longest record that is searched as it is. Longer ones are searched through views of `VIEW`
 # samples, each thinned `THINNING` times more than the last, until one spans the whole record.
 SEARCHED, VIEW, THINNING = 12_000, 3000, 8
 # Candidates from the views that are refined on the whole record.
 FINALISTS, FINAL_ITERATIONS, FINAL_TOLERANCE = 2, 12, 1e-5
+APPROACH = 12  # the whole record over the part on which a fit comes close first
 # An unstable model must cut the cost by this factor, since it can also use future inputs.
 UNSTABLE_ADVANTAGE = 0.7
 
@@ -60,7 +61,9 @@ def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
         return None
     chosen = choose_rule(_as_found(search), rules)
     whole = problem.under(chosen.problem.structure.rule)
-    found = Found(whole, whole.refine(chosen.theta, FINAL_ITERATIONS), final=True)
+    found = Found(
+        whole, whole.refine(approached(whole, chosen.theta), FINAL_ITERATIONS), final=True
+    )
     if not found.solution.converged:
         return None
     if found.is_exact:
@@ -73,6 +76,19 @@ def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
             general = Found(wider, wider.refine(found.theta, FINAL_ITERATIONS))
             found = choose_rule(general, [rule, wider.structure.rule])
     return found if colour_score(found.errors) < WHITE else None
+
+
+def approached(problem: Problem, theta: Array) -> Array:
+    """`theta` refined on a part of a very long record, which saves a pass over all of it."""
+    part = problem.on(heads(problem.runs, problem.size // APPROACH))
+    if part.size < SEARCHED or not _is_lively(part, problem):
+        return theta
+    return part.refine(approached(part, theta), 2, FINAL_TOLERANCE).local.point
+
+
+def short_view(problem: Problem) -> Problem:
+    """The problem itself if it is short, or else the finest view in which the outputs move."""
+    return problem if problem.size <= 2 * GLANCE else next(_views(problem, GLANCE))
 
 
 def _might_need_offset(found: Found) -> bool:
@@ -112,15 +128,15 @@ def _through_views(problem: Problem) -> Search:
     return whole
 
 
-def _views(problem: Problem) -> Iterator[Problem]:
-    head = problem.on(heads(problem.runs, VIEW))
+def _views(problem: Problem, size: int = VIEW) -> Iterator[Problem]:
+    head = problem.on(heads(problem.runs, size))
     if _is_lively(head, problem):
         yield head
     ramped, factor = problem.structure.ramped, 1
-    coarsest = math.ceil(max(run.stamps.size for run in problem.runs) * len(problem.runs) / VIEW)
+    coarsest = math.ceil(max(run.stamps.size for run in problem.runs) * len(problem.runs) / size)
     while factor < coarsest:
         factor = coarsest if factor * THINNING * 2 > coarsest else factor * THINNING
-        view = problem.on(thinned(problem.runs, factor, VIEW + 1, ramped))
+        view = problem.on(thinned(problem.runs, factor, size + 1, ramped))
         if factor == coarsest or _is_lively(view, problem):
             yield view.altered(ramped=(True,) * len(ramped))
 

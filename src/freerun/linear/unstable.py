@@ -6,6 +6,8 @@ residual that remains has the norm of the error filtered by the all-pass A / A_m
 exact for any hold and stamps. The bank restarts at anchors, so that rounding never grows far.
 """
 
+from typing import Any
+
 import numpy as np
 
 from freerun.arrays import Array
@@ -50,7 +52,7 @@ class AnchoredBank:
                 modes[j, calm:] = backward @ (modes[j + 1, calm:] - forced[j][calm:])
         self._states = modes @ from_modes.T
 
-    def _forced(self, start: int, end: int) -> Array:
+    def _forced(self, start: Any, end: Any) -> Array:
         """The state at sample `end`, from rest at sample `start`."""
         bank = self._bank
         bank.state[:] = 0.0

@@ -16,12 +16,14 @@ from freerun.models.transitions import (
     DIGIT_BITS,
     DIGITS,
     REST_TERMS,
+    TAPS,
+    arrange,
     even_table,
     padded,
     uneven_table,
 )
 from freerun.numerics.jit import kernel
-from freerun.numerics.lanes import LANES, add, load, madd, splat, spread, store
+from freerun.numerics.lanes import LANES, add, load, madd, mix, splat, spread, store
 
 # Rows in a block: enough to hide the cost of a call, few enough to stay in the cache.
 BLOCK = 2048
@@ -61,7 +63,11 @@ class Stamps:
 
     def times(self, start: int, stop: int) -> Array:
         """The stamps of these samples."""
-        return np.arange(start, stop) * self.dt if self.t is None else self.t[start:stop]
+        return (
+            np.arange(start, stop, dtype=np.float64) * self.dt
+            if self.t is None
+            else self.t[start:stop]
+        )
 
     def head(self, size: int) -> "Stamps":
         """The first `size` stamps."""
@@ -70,12 +76,16 @@ class Stamps:
 
 @dataclass(frozen=True)
 class Drive:
-    """An input signal: `values` less `level`, and `before` ahead of the first of them."""
+    """An input signal: `values` less `level`, and `before` ahead of the first of them.
+
+    Where it jumps at a stamp, a bank reports the value after the jump, unless `lagging`.
+    """
 
     values: Array
     ramped: bool = False
     level: float = 0.0
     before: float = 0.0
+    lagging: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", frozen(self.values))
@@ -101,7 +111,7 @@ class Bank:
         fraction = delay / stamps.dt - self._whole
         self._fraction = fraction if fraction > SNAP else 0.0
         if rate is None:
-            self._table = generator
+            self._table = arrange(generator, generator)
         elif stamps.t is None:
             self._table = even_table(generator, rate, stamps.dt, self._fraction)
         else:
@@ -115,10 +125,10 @@ class Bank:
         This may overwrite the columns up to `column + padded(size)`, so fill from left to right.
         """
         stamps, drive = self.stamps, self._drive
-        if column + max(padded(self.size), self.size + extra) > rows.shape[1]:
+        if column + max(padded(self.size), self.size + extra, LANES) > rows.shape[1]:
             raise ValueError("the rows are too narrow for this bank")
         place = (self.size, extra, column, start)
-        shape = (drive.level, drive.before, float(drive.ramped), stamps.dt)
+        shape = (drive.level, drive.before, float(drive.ramped), stamps.dt, drive.lagging)
         values = drive.values
         if stamps.t is None:
             _run_even(
@@ -139,7 +149,7 @@ class Bank:
 
 
 Place = tuple[int, int, int, int]
-Shape = tuple[float, float, float, float]
+Shape = tuple[float, float, float, float, bool]
 
 
 @kernel
@@ -154,11 +164,12 @@ def _run_even(
     fraction: float,
 ) -> None:
     size, extra, column, start = place
-    level, before, ramped, dt = shape
+    level, before, ramped, dt, lagging = shape
     width, stride, count = table.shape[1], rows.shape[1], len(values)
-    now, then = 0, width
     per_time, late = ramped / dt, (1.0 - fraction) * dt
     old = old_slope = 0.0
+    # The first vector of the state stays in a register; any others alternate between two halves.
+    leading, now, then = load(state, 0), 0, width
     for k in range(-1, len(rows)):
         j = start + k - whole
         new, slope = before, 0.0
@@ -167,28 +178,32 @@ def _run_even(
             if ramped and j + 1 < count:
                 slope = (values[np.uint64(j + 1)] - values[np.uint64(j)]) * per_time
         if k >= 0:
-            for lane in range(0, size, LANES):
-                store(rows, k * stride + column + lane, load(state, now + lane))
-                even = madd(splat(new), load(table, size * width + lane), splat(0.0))
-                odd = madd(splat(slope), load(table, (size + 1) * width + lane), splat(0.0))
+            at, lane = k * stride + column, width
+            store(rows, at, leading)
+            while True:
+                lane -= LANES
+                moved = madd(splat(new), load(table, lane), splat(0.0))
+                if ramped:
+                    moved = madd(splat(slope), load(table, width + lane), moved)
                 if fraction > 0:
-                    even = madd(splat(old), load(table, (size + 2) * width + lane), even)
-                    odd = madd(splat(old_slope), load(table, (size + 3) * width + lane), odd)
-                # Two sums, because each sample waits for the one before it.
-                i = size
-                while i > 1:
-                    i -= 2
-                    even = madd(spread(state, now + i), load(table, i * width + lane), even)
-                    odd = madd(spread(state, now + i + 1), load(table, (i + 1) * width + lane), odd)
-                if i:
-                    even = madd(spread(state, now), load(table, lane), even)
-                store(state, then + lane, add(even, odd))
-            now, then = then, now
+                    moved = madd(splat(old), load(table, 2 * width + lane), moved)
+                    moved = madd(splat(old_slope), load(table, 3 * width + lane), moved)
+                for i in range(LANES, width, LANES):
+                    moved = mix(
+                        load(state, now + i), table, (TAPS + i) * width + lane, width, moved
+                    )
+                moved = mix(leading, table, TAPS * width + lane, width, moved)
+                if lane == 0:
+                    break
+                store(rows, at + lane, load(state, now + lane))
+                store(state, then + lane, moved)
+            leading, now, then = moved, then, now
             if extra > 0:
-                rows[k, column + size] = old if fraction > 0 else new
+                rows[k, column + size] = old if fraction > 0 or lagging else new
             if extra > 1:
                 rows[k, column + size + 1] = old_slope
         old, old_slope = new + slope * late, slope
+    store(state, now, leading)
     for i in range(size):
         state[i] = 0.0 if abs(state[now + i]) < VANISHED else state[now + i]
 
@@ -207,7 +222,7 @@ def _run_uneven(
 ) -> None:
     """Walk from event to event: a stamp, or the arrival of the next input value."""
     size, extra, column, start = place
-    level, before, ramped, dt = shape
+    level, before, ramped, dt, lagging = shape
     width, stride, count = table.shape[2], rows.shape[1], min(len(values), len(t))
     block, snap = (size + 2) * width, SNAP * dt
     now, then = 0, width
@@ -235,6 +250,9 @@ def _run_uneven(
                 store(rows, k * stride + column + lane, load(state, now + lane))
             if extra > 0:
                 rows[k, column + size] = value
+                if lagging and arrived and t[arrived - 1] + delay >= time - snap:
+                    earlier = value if ramped else values[arrived - 2] - level
+                    rows[k, column + size] = earlier if arrived > 1 else before
             if extra > 1:
                 rows[k, column + size + 1] = slope
             k += 1

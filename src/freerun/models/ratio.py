@@ -102,7 +102,7 @@ class Ratio:
             output += gain * level * (t if integrators else 1.0)
             settled[integrators] = gain * level
             if self.discrete:
-                settled = gain * level * np.arange(self.order + 2) ** integrators
+                settled[:] = gain * level * np.arange(self.order + 2) ** integrators
         if not isinstance(initial, str) and self.order:
             free = free_numerator(self.den[:0:-1], initial - settled[: self.order])
             self._add_bank(output, stamps, SILENCE, np.append(free, 0.0))
@@ -126,7 +126,8 @@ def free_numerator(lower: Array, values: Array) -> Array:
 
 def free_values(lower: Array, numerator: Array) -> Array:
     """The inverse of `free_numerator`."""
-    order, values = len(lower), []
+    order = len(lower)
+    values: list[Any] = []
     for j in range(order):
         k = order - 1 - j
         values.append(numerator[k] - sum(lower[k + i + 1] * values[i] for i in range(j)))
@@ -157,9 +158,9 @@ def _add_combination(rows: Array, weights: Array, output: Array) -> None:
 def _coefficients(name: str, values: Any) -> Array:
     try:
         array = np.atleast_1d(np.asarray(values))
-        if array.ndim == 1 and array.size and array.dtype.kind in "biuf":
-            if np.isfinite(array).all():
-                return array.astype(np.float64)
+        is_list = array.ndim == 1 and array.size and array.dtype.kind in "biuf"
+        if is_list and np.isfinite(array).all():
+            return array.astype(np.float64)
     except ValueError:
         pass
     raise FitError(f"{name} must be a list of finite real coefficients; got {values!r}")

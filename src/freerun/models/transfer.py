@@ -38,7 +38,7 @@ class TransferFunction:
     ) -> None:
         if dt is not None and not (isinstance(dt, int | float | np.number) and 0 < dt < math.inf):
             raise FitError(f"dt must be a positive sample time, or None; got {dt!r}")
-        nums = num if _depth(num) > 1 else [[num]]
+        nums = num if _depth(num) > 1 else [[np.atleast_1d(num)]]
         shape = (len(nums), len(nums[0]))
         nums, dens = _grid("num", nums, 1, shape), _grid("den", den, 1, shape)
         delays = _grid("delay", delay, 0, shape)
@@ -92,7 +92,7 @@ class TransferFunction:
     def poles(self) -> Any:
         """With several paths, those of every distinct denominator."""
         distinct = {path.den.tobytes(): path for row in self._paths for path in row}
-        return _sorted(np.concatenate([path.poles for path in distinct.values()] or [[]]))
+        return _sorted(np.concatenate([path.poles for path in distinct.values()] or [np.zeros(0)]))
 
     @property
     def zeros(self) -> Any:

@@ -20,6 +20,7 @@ SERIES_REACH, SERIES_TERMS = 0.25, 12
 # grain. Three terms of the series cover that rest to 4e-14.
 GRAIN, DIGIT_BITS, REST_TERMS = 2e-3, 5, 3
 DIGITS = 1 << DIGIT_BITS
+TAPS = 4  # the rows of an even table that act on the input
 
 
 def padded(size: int) -> int:
@@ -81,21 +82,29 @@ def _exponential(generator: Array, rate: float, step: float) -> Array:
 def even_table(generator: Array, rate: float, step: float, fraction: float) -> Array:
     """One sample step, in which the input takes its next value after `fraction` of the step.
 
-    The rows act on the state, the new input and its slope, then the old input and its slope.
+    The rows act on the new input and its slope, on the old input and its slope, and then on the
+    state, padded to whole vectors.
     """
-    size, width = len(generator) - 2, generator.shape[1]
-    table = np.zeros((size + 4, width))
     late = _exponential(generator, rate, (1.0 - fraction) * step)
     whole = late
     if fraction > 0:
-        whole = np.zeros((size + 2, width))
-        _multiply(_exponential(generator, rate, fraction * step), late, size, whole)
+        whole = np.zeros(late.shape)
+        _multiply(_exponential(generator, rate, fraction * step), late, len(late) - 2, whole)
+    return arrange(whole, late)
+
+
+@kernel
+def arrange(whole: Array, late: Array) -> Array:
+    """`even_table` from the transitions over the whole step and over its late part."""
+    size = len(whole) - 2
+    width = max((size + LANES - 1) // LANES, 1) * LANES
+    table = np.zeros((TAPS + width, width))
     for j in range(size):
         for i in range(size):
-            table[i, j] = whole[i, j]
-        for i in range(size, size + 2):
-            table[i, j] = late[i, j]
-            table[i + 2, j] = whole[i, j]
+            table[TAPS + i, j] = whole[i, j]
+        for i in range(2):
+            table[i, j] = late[size + i, j]
+            table[2 + i, j] = whole[size + i, j]
     return table
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.numerics.autoregression import sample_pieces
+from freerun.numerics.autoregression import fit_autoregression, sample_pieces
 from freerun.numerics.jit import summing_kernel
 
 

@@ -8,7 +8,12 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives inf or NaN, which a solver treats as a rejected step.
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
