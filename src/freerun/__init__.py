@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from freerun.estimators.continuous import fit_tf as fit_tf
     from freerun.estimators.equation import fit_equation as fit_equation
     from freerun.models.equation import Equation as Equation
+    from freerun.models.statespace import StateSpace as StateSpace
     from freerun.models.transfer import TransferFunction as TransferFunction
     from freerun.results.fit import Fit as Fit
     from freerun.results.validation import Validation as Validation
@@ -23,6 +24,7 @@ _HOMES = {
     "Data": "data.record",
     "read": "data.reading",
     "Equation": "models.equation",
+    "StateSpace": "models.statespace",
     "TransferFunction": "models.transfer",
     "Fit": "results.fit",
     "Validation": "results.validation",

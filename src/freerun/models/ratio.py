@@ -20,17 +20,24 @@ ROUNDING = 1e-15
 
 @dataclass(frozen=True, eq=False)
 class Ratio:
-    """num / den in descending powers of s, or of z when `discrete`. `den` is monic."""
+    """num / den in descending powers of s, or of z when `discrete`. `den` is monic.
+
+    A path sampled from a continuous one also keeps what coefficients in z cannot: the same ratio
+    in powers of z - 1, and the fraction of a sample of delay that its numerator has absorbed.
+    """
 
     num: Array
     den: Array
     delay: float = 0.0
     discrete: bool = False
+    about_one: "Ratio | None" = None
+    fraction: float = 0.0
 
     @classmethod
     def checked(cls, num: Any, den: Any, delay: Any, discrete: bool) -> "Ratio":
         """From a user's coefficients."""
-        top, bottom = _coefficients("num", num), np.trim_zeros(_coefficients("den", den), "f")
+        top = real_array("num", num, 1, least=1)
+        bottom = np.trim_zeros(real_array("den", den, 1, least=1), "f")
         if not len(bottom):
             raise FitError("den is zero; a transfer function needs a denominator")
         if top[: -len(bottom)].any():
@@ -50,16 +57,27 @@ class Ratio:
         return len(self.den) - 1
 
     @property
+    def full_num(self) -> Array:
+        """`num`, with leading zeros to the length of `den`."""
+        return np.concatenate([np.zeros(len(self.den) - len(self.num)), self.num])
+
+    @property
     def poles(self) -> Roots:
+        if self.about_one:
+            return 1 + self.about_one.poles
         return roots_of(self.den[:0:-1])
 
     @property
     def zeros(self) -> Roots:
+        if self.about_one:
+            return 1 + self.about_one.zeros
         num = np.trim_zeros(self.num, "f")
         return roots_of(num[:0:-1] / num[0]) if len(num) else roots_of(num)
 
     def steady_state(self) -> tuple[float, int]:
         """K and n in G = K / s^n at low frequencies; with z - 1 for s when discrete."""
+        if self.about_one:
+            return self.about_one.steady_state()
         (top, zeros), (bottom, poles) = self._lowest(self.num), self._lowest(self.den)
         return (top / bottom, poles - zeros) if top and poles >= zeros else (0.0, 0)
 
@@ -86,9 +104,9 @@ class Ratio:
         """
         from_rest = isinstance(initial, str) and initial == "zero"
         level = 0.0 if from_rest else float(u[0])
-        num = np.zeros(self.order + 1)
-        num[: len(self.num)] = self.num[::-1]
-        num[:-1] -= num[-1] * self.den[:0:-1]
+        form = self.about_one or self
+        num = form.full_num[::-1]
+        num[:-1] -= num[-1] * form.den[:0:-1]
         self._add_bank(output, stamps, Drive(u, ramped and not self.discrete, level), num)
         settled = np.zeros(self.order + 2)
         if level:
@@ -104,16 +122,30 @@ class Ratio:
             if self.discrete:
                 settled[:] = gain * level * np.arange(self.order + 2) ** integrators
         if not isinstance(initial, str) and self.order:
-            free = free_numerator(self.den[:0:-1], initial - settled[: self.order])
+            values = initial - settled[: self.order]
+            if self.about_one:
+                values = np.array([np.diff(values, k)[0] for k in range(self.order)])
+            free = free_numerator(form.den[:0:-1], values)
             self._add_bank(output, stamps, SILENCE, np.append(free, 0.0))
 
     def _add_bank(self, output: Array, stamps: Stamps, drive: Drive, weights: Array) -> None:
-        generator, rate = companion(self.den[::-1].copy())
+        generator, rate = companion((self.about_one or self).den[::-1].copy())
+        if self.about_one:
+            generator[: self.order, : self.order] += np.eye(self.order)
         delay = 0.0 if drive is SILENCE else self.delay
         bank = Bank(generator, None if self.discrete else rate, stamps, drive, delay)
         if drive is SILENCE:
             bank.state[self.order - 1] = 1.0
         add_output(output, bank, weights)
+
+
+def shifted(polynomial: Array, by: float) -> Array:
+    """The coefficients of p(x + by), descending like those of p(x)."""
+    terms = polynomial.tolist()
+    for stop in range(len(terms), 1, -1):
+        for i in range(1, stop):
+            terms[i] += by * terms[i - 1]
+    return np.array(terms)
 
 
 def free_numerator(lower: Array, values: Array) -> Array:
@@ -155,12 +187,14 @@ def _add_combination(rows: Array, weights: Array, output: Array) -> None:
         output[k] += total(products)
 
 
-def _coefficients(name: str, values: Any) -> Array:
+def real_array(name: str, values: Any, dimensions: int, least: int = 0) -> Array:
+    """A copy of a user's numbers: at least `least` of them, nested at most `dimensions` deep."""
     try:
         array = np.atleast_1d(np.asarray(values))
-        is_list = array.ndim == 1 and array.size and array.dtype.kind in "biuf"
-        if is_list and np.isfinite(array).all():
+        fits = array.ndim <= dimensions and array.size >= least and array.dtype.kind in "biuf"
+        if fits and np.isfinite(array).all():
             return array.astype(np.float64)
     except ValueError:
         pass
-    raise FitError(f"{name} must be a list of finite real coefficients; got {values!r}")
+    kind = "list" if dimensions == 1 else "matrix"
+    raise FitError(f"{name} must be a {kind} of finite real coefficients; got {values!r}")

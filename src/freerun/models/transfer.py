@@ -1,24 +1,29 @@
 """Transfer functions, in continuous or discrete time, with any number of inputs and outputs."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.channels import as_names, default_names
-from freerun.data.record import Data, input_record
+from freerun.data.record import Data
 from freerun.display.fraction import fraction_text
-from freerun.errors import DataError, FitError
+from freerun.errors import FitError
 from freerun.models.bank import Stamps
+from freerun.models.conversion import continuous_path, discrete_path
+from freerun.models.export import check_pade, rational, realised, survives_as_polynomials
+from freerun.models.matrices import Matrices
 from freerun.models.ratio import Ratio
+from freerun.models.statespace import StateSpace
+from freerun.models.system import SAME_STEP, LinearSystem, check_rule, sorted_roots
+from freerun.models.system import driving_record as driving_record
+from freerun.models.system import initial_values as initial_values
+from freerun.models.system import require_sample_time as require_sample_time
 
-# Sample times this close are the same one, printed to different digits.
-SAME_STEP = 1e-6
 
-
-class TransferFunction:
+class TransferFunction(LinearSystem):
     """num / den in descending powers of s, or of z when `dt` is given, after a dead time.
 
     With several channels, `num`, `den` and `delay` are nested by output and then input; one `den`
@@ -36,19 +41,15 @@ class TransferFunction:
         inputs: Sequence[str] | None = None,
         outputs: Sequence[str] | None = None,
     ) -> None:
-        if dt is not None and not (isinstance(dt, int | float | np.number) and 0 < dt < math.inf):
-            raise FitError(f"dt must be a positive sample time, or None; got {dt!r}")
         nums = num if _depth(num) > 1 else [[np.atleast_1d(num)]]
         shape = (len(nums), len(nums[0]))
+        super().__init__(dt, shape, inputs, outputs)
         nums, dens = _grid("num", nums, 1, shape), _grid("den", den, 1, shape)
         delays = _grid("delay", delay, 0, shape)
         self._paths = tuple(
             tuple(Ratio.checked(*path, dt is not None) for path in zip(*row, strict=True))
             for row in zip(nums, dens, delays, strict=True)
         )
-        self._dt = None if dt is None else float(dt)
-        self._outputs = _names(outputs, "y", shape[0])
-        self._inputs = _names(inputs, "u", shape[1])
         for path in (path for row in self._paths for path in row):
             if dt and abs(path.delay / dt - round(path.delay / dt)) > SAME_STEP:
                 raise FitError(
@@ -60,19 +61,6 @@ class TransferFunction:
     def paths(self) -> tuple[tuple[Ratio, ...], ...]:
         """Every path, by output and then input."""
         return self._paths
-
-    @property
-    def dt(self) -> float | None:
-        """The sample time, or None in continuous time."""
-        return self._dt
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return self._inputs
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return self._outputs
 
     @property
     def num(self) -> Any:
@@ -92,11 +80,13 @@ class TransferFunction:
     def poles(self) -> Any:
         """With several paths, those of every distinct denominator."""
         distinct = {path.den.tobytes(): path for row in self._paths for path in row}
-        return _sorted(np.concatenate([path.poles for path in distinct.values()] or [np.zeros(0)]))
+        return sorted_roots(
+            np.concatenate([path.poles for path in distinct.values()] or [np.zeros(0, complex)])
+        )
 
     @property
     def zeros(self) -> Any:
-        return self._each(lambda path: _sorted(path.zeros))
+        return self._each(lambda path: sorted_roots(path.zeros))
 
     @property
     def gain(self) -> Any:
@@ -112,9 +102,15 @@ class TransferFunction:
         if not (isinstance(key, tuple) and len(key) == 2):
             raise FitError(f"a path is chosen as model[output, input]; got {key!r}")
         o, i = _position(key[0], self._outputs, "output"), _position(key[1], self._inputs, "input")
-        path = self._paths[o][i]
-        names = {"inputs": [self._inputs[i]], "outputs": [self._outputs[o]]}
-        return TransferFunction(path.num, path.den, delay=path.delay, dt=self._dt, **names)
+        model = copy(self)
+        model._paths = ((self._paths[o][i],),)
+        model._inputs, model._outputs = (self._inputs[i],), (self._outputs[o],)
+        return model
+
+    def to_state_space(self, pade: int | None = None) -> StateSpace:
+        """The same model with states for each path. A continuous delay needs the order `pade`."""
+        check_pade(pade)
+        return StateSpace.like(self, self._matrices(pade), self._dt)
 
     def state_names(self, output: int, input: int) -> list[str]:
         """A path's initial values: its output and the derivatives, or its first outputs."""
@@ -124,23 +120,8 @@ class TransferFunction:
             return [f"{name}({k}){source}" for k in range(order)]
         return [name + "'" * k + source for k in range(order)]
 
-    def simulate(
-        self,
-        u: Any = None,
-        *,
-        dt: float | None = None,
-        t: Any = None,
-        hold: Any = None,
-        initial: Any = None,
-    ) -> Array:
-        """The response, `(samples, outputs)`, to an input that is held unless `hold` is "foh".
-
-        `initial` is "zero" (the default), "steady", or values: a list in the order of
-        `state_names`, path by path, or a dict by those names in which the others are zero.
-        """
-        record = driving_record(self._dt, self._inputs, u, dt, t, hold)
-        stamps = Stamps.of(record) if self._dt is None else Stamps(len(record), self._dt)
-        starts = self.initial_by_path("zero" if initial is None else initial)
+    def _response(self, record: Data, stamps: Stamps, initial: Any) -> Array:
+        starts = self.initial_by_path(initial)
         response = np.zeros((len(self._outputs), len(record)))
         for i, values in enumerate(map(np.ascontiguousarray, record.u.T)):
             for o, row in enumerate(self._paths):
@@ -153,12 +134,30 @@ class TransferFunction:
         """A rule, or an array of initial values, for each output and input."""
         inputs, outputs = range(len(self._inputs)), range(len(self._outputs))
         if isinstance(initial, str):
-            if initial not in ("zero", "steady"):
-                raise FitError(f'initial must be "zero", "steady" or values; got {initial!r}')
+            check_rule(initial)
             return [[initial for _ in inputs] for _ in outputs]
         names = [[self.state_names(o, i) for i in inputs] for o in outputs]
         values = initial_values(initial, [name for row in names for path in row for name in path])
         return [[np.array([values[name] for name in path]) for path in row] for row in names]
+
+    def _converted(self, dt: float | None, ramped: list[bool]) -> Self:
+        convert, step = (discrete_path, dt) if dt else (continuous_path, self._dt or 0.0)
+        model = copy(self)
+        model._dt = dt
+        model._paths = tuple(
+            tuple(convert(path, step, ramp) for path, ramp in zip(row, ramped, strict=True))
+            for row in self._paths
+        )
+        return model
+
+    def _polynomials(self, pade: int | None) -> Ratio | None:
+        single = len(self._outputs) == len(self._inputs) == 1
+        if single and survives_as_polynomials(self._paths[0][0]):
+            return rational(self._paths[0][0], self._dt, pade)
+        return None
+
+    def _matrices(self, pade: int | None) -> Matrices:
+        return realised(self._paths, self._dt, pade)
 
     def _each(self, value: Callable[[Ratio], Any]) -> Any:
         nested = [[value(path) for path in row] for row in self._paths]
@@ -187,44 +186,6 @@ class TransferFunction:
         return f"TransferFunction({num}, {den}{late}{f', dt={self._dt}' if self._dt else ''})"
 
 
-def driving_record(
-    sample_time: float | None, inputs: Sequence[str], u: Any, dt: float | None, t: Any, hold: Any
-) -> Data:
-    """The input of a linear simulation, on stamps that a model of this sample time can follow."""
-    if dt is None and t is None and not isinstance(u, Data):
-        dt = sample_time
-    record = input_record(u, dt=dt, t=t, hold=hold, inputs=inputs)
-    require_sample_time(record, sample_time)
-    return record
-
-
-def require_sample_time(record: Data, sample_time: float | None) -> None:
-    """Refuse stamps other than a discrete model's own."""
-    if sample_time and len(record) > 1 and abs((record.dt or 0) / sample_time - 1) > SAME_STEP:
-        found = f"sample time {record.dt:g}" if record.dt else "uneven stamps"
-        raise DataError(
-            f"the model is discrete with sample time {sample_time:g}, but the data have {found}; "
-            "use to_continuous() to run it at other times"
-        )
-
-
-def initial_values(initial: Any, names: Sequence[str]) -> dict[str, float]:
-    """A list in the order of `names`, or a dict by some of them, as a dict by all of them."""
-    try:
-        if isinstance(initial, Mapping):
-            values = dict.fromkeys(names, 0.0) | {k: float(v) for k, v in initial.items()}
-        else:
-            values = dict(zip(names, np.ravel(initial).astype(float).tolist(), strict=True))
-        if len(values) == len(names) and all(map(math.isfinite, values.values())):
-            return values
-    except (TypeError, ValueError):
-        pass
-    raise FitError(
-        f"initial is {initial!r}; give {len(names)} finite number(s), "
-        f"or a dict by these names: {', '.join(names)}"
-    )
-
-
 def _depth(values: Any) -> int:
     if isinstance(values, np.ndarray):
         return values.ndim
@@ -240,22 +201,9 @@ def _grid(name: str, values: Any, depth: int, shape: tuple[int, int]) -> Any:
     return values
 
 
-def _names(given: Sequence[str] | None, stem: str, count: int) -> tuple[str, ...]:
-    names = default_names(stem, count) if given is None else as_names(given)
-    if len(names) != count:
-        raise FitError(f"the model has {count} channel(s) for the names {list(names)}")
-    return names
-
-
 def _position(key: int | str, names: tuple[str, ...], role: str) -> int:
     if key in names:
         return names.index(key)
     if isinstance(key, int | np.integer) and -len(names) <= key < len(names):
         return int(key)
     raise FitError(f"the model has no {role} {key!r}; it has: {', '.join(names)}")
-
-
-def _sorted(roots: Any) -> Any:
-    """Real when all are, as `numpy.roots` gives them."""
-    roots = np.sort_complex(roots)
-    return roots if roots.imag.any() else roots.real
