@@ -49,6 +49,29 @@ def test_equation_takes_several_files_and_what_the_user_knows(log):
     assert result["scores"]["y"]["samples"] == 1200
 
 
+def test_process_model_is_reported_in_its_own_terms(log):
+    params = run_json(log, *COLUMNS, "--process=1")["params"]
+    assert [params["gain"], params["tau"], params["delay"]] == pytest.approx([1, 1, 0], abs=0.02)
+    params = run_json(log, *COLUMNS, "--process=2", "--zero", "--integrator", "--delay=0")["params"]
+    assert "tau_zero" in params
+
+
+def test_noise_model_serves_the_prediction(log):
+    options = "--poles 1 --method rivc --noise 1,0 --covariance white --validate 300: --horizon 2"
+    result = run_json(log, *COLUMNS, *options.split())
+    assert result["params"]["ar1"] == pytest.approx(0, abs=0.15)
+    assert result["validation"]["horizon"] == 2
+
+
+def test_orders_nest_by_output(log):
+    columns = ["--inputs=u", "--outputs=p=y,q=twice"]
+    pd.read_csv(log).eval("twice = 2 * y").to_csv(log, index=False)
+    params = run_json(log, *columns, "--poles=1/2")["params"]
+    assert "a2[q,u]" in params and "a2[p,u]" not in params
+    params = run_json(log, *columns, "--poles=1", "--shared-poles")["params"]
+    assert params["a1"] == pytest.approx(1, rel=0.01)
+
+
 def test_summary_is_the_default_output(log):
     output = run(log, *COLUMNS, *EQUATION, "--validate", log, "--warmup", 10).stdout
     assert "Fit of y from u: 600 samples" in output
@@ -65,7 +88,12 @@ def test_summary_is_the_default_output(log):
         (["--poles", 1, "--fixed", "a1"], "NAME=VALUE"),
         (["--poles", 1, "--segments", 3], "--segments does not apply"),
         (["--equation", "y[n] = a*y[n-1] + b*U[n-1]"], "U"),
-        ([], "--poles or --equation"),
+        ([], "--poles, --process, --equation"),
+        (["--poles", 1, "--zero"], "--zero does not apply"),
+        (["--process", 3], "from 1 to 2"),
+        (["--poles", 1, "--noise", 1], "AR,MA|auto"),
+        (["--poles", 1, "--horizon", 1], "--horizon needs --validate"),
+        (["--poles", "1,1/1"], "poles must be"),
     ],
 )
 def test_mistake_is_reported_without_a_traceback(log, arguments, cause):

@@ -15,6 +15,7 @@ EXAMPLES = """\b
 Examples:
   freerun fit river.csv --outputs flow --inputs rain --poles 2 --zeros 2 \\
       --rows :365 --validate 365: --plot river.png
+  freerun fit step.csv --outputs temperature --inputs heater --process 1
   freerun fit counts.csv --outputs y --equation "y[n] = r*y[n-1]*(1 - y[n-1])"
 """
 
@@ -24,6 +25,12 @@ Examples:
 @click.option("--rows", type=values.ROWS, help="The rows to fit, from 0, STOP left out.")
 @click.option("--validate", type=values.ROWS_OR_FILE, help="Rows, or another file, to test on.")
 @click.option("--warmup", type=int, metavar="N", help="Samples that only start the validation.")
+@click.option(
+    "--horizon",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Validate by N-step prediction, not the free run.",
+)
 @click.option("--json", "json_output", is_flag=True, help="Print one JSON object, not the summary.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write a figure.")
 def fit(
@@ -31,13 +38,15 @@ def fit(
     rows: slice | None,
     validate: slice | str | None,
     warmup: int | None,
+    horizon: int | None,
     json_output: bool,
     plot: Path | None,
     **arguments: Any,
 ) -> None:
     """Fit one model to the experiments in the CSV files."""
-    if warmup is not None and validate is None:
-        raise click.UsageError("--warmup needs --validate")
+    for flag, value in (("--warmup", warmup), ("--horizon", horizon)):
+        if value is not None and validate is None:
+            raise click.UsageError(f"{flag} needs --validate")
     estimator = choose_estimator(options.given(options.MODEL, arguments))
     reading = options.given(options.READING, arguments)
     records = [freerun.read(file, **reading) for file in files]
@@ -49,7 +58,7 @@ def fit(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", freerun.FitWarning)  # both outputs list them
         result = estimator([record[rows or slice(None)] for record in records])
-    validation = result.validate(held_out, warmup=warmup) if held_out else None
+    validation = result.validate(held_out, horizon=horizon, warmup=warmup) if held_out else None
 
     if json_output:
         click.echo(as_json(result, validation))

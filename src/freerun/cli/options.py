@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from click import Option
+from click import Choice, Option
 
 from freerun.cli import values
 
@@ -11,6 +11,10 @@ def _repeated(flags: list[str], kind: values.Parsed, text: str, required: bool =
     return Option(
         flags, type=kind, multiple=True, callback=values.merged, required=required, help=text
     )
+
+
+def _switch(flag: str, text: str) -> Option:
+    return Option([flag], is_flag=True, default=None, help=text)
 
 
 READING = [
@@ -26,10 +30,28 @@ READING = [
 ]
 
 MODEL = [
-    Option(["--poles"], type=values.COUNTS, help="Fit a continuous-time transfer function."),
+    Option(
+        ["--poles"],
+        type=values.COUNTS,
+        help="Fit a continuous-time transfer function. By input: 2,1. By output too: 2,1/1,2.",
+    ),
     Option(["--zeros"], type=values.COUNTS, help="Its zeros. Default: one fewer than poles."),
-    Option(["--delay"], type=values.TIMES_OR_AUTO, help="Its dead time."),
+    _switch("--shared-poles", "One denominator for all its paths."),
     Option(["--cutoff"], type=float, help="Its filter's cut-off, in rad per unit of time."),
+    Option(["--process"], type=values.COUNTS, help="Fit a process model of order 1 or 2."),
+    _switch("--zero", "Give the process model a zero."),
+    Option(
+        ["--delay"],
+        type=values.TIMES_OR_AUTO,
+        help="The dead time. Default: 0 with --poles, auto with --process.",
+    ),
+    _switch("--integrator", "Fix one of the poles at 0."),
+    Option(["--noise"], type=values.NOISE, help="The orders of an ARMA noise model."),
+    Option(
+        ["--covariance"],
+        type=Choice(["coloured", "white"]),
+        help="The residuals that the errors allow for. Default: coloured.",
+    ),
     Option(
         ["--offset/--no-offset"], default=None, help="A constant on each output. Default: auto."
     ),
@@ -38,7 +60,7 @@ MODEL = [
     Option(
         ["--method"],
         metavar="NAME",
-        help="auto (the default); ls-svf, iv-svf, srivc or oe with --poles; "
+        help="auto (the default); ls-svf, iv-svf, srivc, rivc or oe with --poles; "
         "one-step, single or multiple with --equation.",
     ),
     Option(

@@ -30,7 +30,7 @@ def as_json(fit: "Fit", validation: "Validation | None") -> str:
         "details": fit.details,
     }
     if validation is not None:
-        result["validation"] = _scores(validation)
+        result["validation"] = _scores(validation) | {"horizon": validation.horizon}
     return json.dumps(_plain(result), indent=2, allow_nan=False)
 
 

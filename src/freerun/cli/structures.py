@@ -21,14 +21,18 @@ class Structure:
     estimator: str  # its name in the package, which imports it on first use
 
 
-STRUCTURES = (Structure("poles", "fit_tf"), Structure("equation", "fit_equation"))
+STRUCTURES = (
+    Structure("poles", "fit_tf"),
+    Structure("process", "fit_process"),
+    Structure("equation", "fit_equation"),
+)
 
 
 def choose_estimator(settings: dict[str, Any]) -> Callable[[list["Data"]], "Fit"]:
     """The call that `settings` describe. An option applies if the estimator has its keyword."""
     chosen = [structure for structure in STRUCTURES if structure.option in settings]
     if len(chosen) != 1:
-        flags = " or ".join(_flag(structure.option) for structure in STRUCTURES)
+        flags = ", ".join(_flag(structure.option) for structure in STRUCTURES)
         raise click.UsageError(f"say what to fit with exactly one of {flags}")
     option, estimator = chosen[0].option, getattr(freerun, chosen[0].estimator)
     keywords = {name: value for name, value in settings.items() if name != option}

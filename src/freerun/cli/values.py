@@ -51,7 +51,11 @@ def _items(text: str) -> list[str]:
 
 
 def _one_or_each(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """One value, a list of one per input, or such lists for each output, parted by slashes."""
+
     def parse_all(text: str) -> Any:
+        if "/" in text:
+            return [[parse(item) for item in _items(row)] for row in text.split("/")]
         values = [parse(item) for item in _items(text)]
         return values[0] if len(values) == 1 else values
 
@@ -79,6 +83,13 @@ def _interval(text: str) -> tuple[float | None, float | None]:
     return low, high
 
 
+def _noise(text: str) -> tuple[int, int] | str:
+    if text == "auto":
+        return text
+    ar, ma = map(int, _items(text))
+    return ar, ma
+
+
 def _initial(text: str) -> Any:
     if "=" in text:
         return _by_name(float)(text)
@@ -90,11 +101,12 @@ ROWS = Parsed("START:STOP", row_span)
 ROWS_OR_FILE = Parsed(
     "START:STOP|FILE", lambda text: row_span(text) if re.fullmatch(r"[-\d:]+", text) else text
 )
-COUNTS = Parsed("N[,N..]", _one_or_each(int))
+COUNTS = Parsed("N[,N..][/..]", _one_or_each(int))
 COUNT_OR_AUTO = Parsed("N|auto", lambda text: text if text == "auto" else int(text))
 TIMES_OR_AUTO = Parsed(
-    "TIME[,TIME..]", _one_or_each(lambda text: text if text == "auto" else float(text))
+    "TIME|auto[,..][/..]", _one_or_each(lambda text: text if text == "auto" else float(text))
 )
+NOISE = Parsed("AR,MA|auto", _noise)
 HOLDS = Parsed("zoh|foh[,..]", _one_or_each(str))
 FILL = Parsed("previous|linear|NUMBER", number_or_word)
 INITIAL = Parsed("RULE|VALUES", _initial)
