@@ -16,7 +16,7 @@ from freerun.linear.problem import Problem
 from freerun.linear.request import Request
 from freerun.linear.rules import Found, candidate_rules, choose_rule
 from freerun.linear.runs import Run, Series
-from freerun.linear.search import WHITE, Search, cutoffs_for
+from freerun.linear.search import WHITE, Search, cutoffs_for, is_certain
 from freerun.linear.strategy import SEARCHED, approached, best_fit, short_view
 from freerun.linear.structure import Path, Structure
 from freerun.numerics.correlation import colour_score
@@ -106,18 +106,20 @@ class Block:
     def finish(self, minima: list[Found]) -> Outcome:
         """The default method from the search's minima on."""
         found = minima[0]
-        notes: tuple[str, ...] = ()
+        notes = found.notes
         if self.request.knowledge.start:
-            start = self.started(found)
-            other = Found(found.problem, found.problem.refine(start, self.request.max_iterations))
+            start, free = self.started(found), unrestricted(found.problem)
+            free = found.problem if mirrored(free, start) is start else free
+            other = Found(free, free.refine(start, self.request.max_iterations))
             minima = sorted([other, found], key=lambda each: each.cost) + minima[1:]
         found = self._converged(minima[0])
         if len(self.outputs) > 1:
             found = self._converged(_reweighted(found))
         if self.request.noise is not None:
-            found = self._with_noise(found, minima[1:], self.noise_orders(found))
+            found = self._with_noise(found, self.noise_orders(found), minima[1:])
         elif not found.is_exact and colour_score(found.errors) > WHITE:
-            found, notes = self._against_feedback(found, minima[1:])
+            found, feedback = self._against_feedback(found)
+            notes += feedback
         return replace(self.limited(found, minima[1:]), notes=notes)
 
     def by_name(self, problem: Problem, theta: Array) -> Outcome:
@@ -172,6 +174,8 @@ class Block:
         ranges = self._ranges(chart, found.theta)
         if not ranges:
             return Outcome(found, chart)
+        if any(slot < problem.layout.delay.start for slot in ranges):
+            chart = self.chart(problem := unrestricted(problem))
         limits, plant = Limits.of(chart, ranges), slice(0, problem.layout.delay.stop)
         starts = [found.theta]
         with np.errstate(all="ignore"):
@@ -210,14 +214,14 @@ class Block:
         solution = found.problem.refine(found.theta, self.request.max_iterations)
         return Found(found.problem, solution, final=True)
 
-    def _with_noise(self, found: Found, others: list[Found], orders: tuple[int, int]) -> Found:
-        """Plant and noise together, by the exact likelihood."""
+    def _with_noise(self, found: Found, orders: tuple[int, int], others: list[Found] | None) -> Found:
+        """Plant and noise together, by the exact likelihood. With `others`, search further."""
         if not any(orders) or found.is_exact and self.request.noise == "auto":
             return found
         problem, theta = colour.with_noise(found.problem, found.theta, orders)
         search = Search(problem)
         search.offer(theta)
-        if not search.certain:
+        if others is not None and not search.certain:
             # Strong colour can put the free run's best minimum in the wrong place.
             for other in others:
                 search.offer(colour.with_noise(problem, other.theta, orders)[1])
@@ -229,26 +233,32 @@ class Block:
         best = choose_rule(Found(general, general.refine(search.best.point)), rules)
         return colour.invertible(self._converged(best))
 
-    def _against_feedback(self, found: Found, others: list[Found]) -> tuple[Found, tuple[str, ...]]:
+    def _against_feedback(self, found: Found) -> tuple[Found, tuple[str, ...]]:
         """Coloured noise that the input responds to biases a free-run fit."""
         problem = found.problem
         inputs = [self.request.naming.inputs[i] for i in colour.fed_back(problem, found.errors)]
         if not inputs:
             return found, ()
-        cause = f"{', '.join(inputs)} responds to the output's noise, as in a closed loop"
+        cause = f"the output's noise shows in later values of {', '.join(inputs)}, as in a closed loop"
         if any(run.stamps.t is not None for run in problem.runs):
             return found, (f"{cause}, which may bias the fit; a noise model needs even stamps",)
-        coloured = self._with_noise(found, others, self.noise_orders(found))
+        single = len(problem.structure.orders) == 1
+        coloured = self._with_noise(found, self.noise_orders(found), [] if single else None)
         plant = coloured.problem.altered(noise=(0, 0))
         better = methods.evaluated(plant, coloured.theta[: plant.layout.size])
         if (orders := self.noise_orders(better)) != coloured.problem.structure.noise:
-            coloured = self._with_noise(better, [], orders)
-        if colour.explains_inputs(coloured):
+            coloured = self._with_noise(better, orders, None)
+        if is_certain(coloured.problem, coloured.local) and colour.explains_inputs(coloured):
             return coloured, (f"{cause}; a noise model was fitted, so that this causes no bias",)
         return found, (
             f"{cause}, or the model is too simple. This is the best free run; "
             'under feedback, more poles with noise="auto" would avoid a bias',
         )
+
+
+def unrestricted(problem: Problem) -> Problem:
+    """For a user who says where the poles are, and need not be kept to stable ones."""
+    return problem if problem.structure.anchored else problem.altered(growth="mild")
 
 
 def pinned(run: Run, count: int) -> Run:

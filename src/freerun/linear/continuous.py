@@ -37,7 +37,7 @@ def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
     problems = [block.problem(ramped) for block in blocks]
     thetas = [problem.blank() for problem in problems]
     if undecided or any(
-        len(b.rules) > 1 or p.bounds for b, p in zip(blocks, problems, strict=True)
+        len(b.rules) > 1 or p.structure.has_free_delay for b, p in zip(blocks, problems, strict=True)
     ):
         # No textbook method chooses its hold, rule or delay; the default search does that for it.
         ramped, minima = _choose_hold(blocks, ramped, undecided)

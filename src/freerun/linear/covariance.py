@@ -1,4 +1,4 @@
-"""One covariance for all problems of a fit, whatever colour their errors have.
+"""One covariance for all problems of a fit, whatever colour and size their errors have.
 
 It is the sandwich H^-1 var(J'e) H^-1 (see `numerics.autoregression`). Outputs that are fitted
 apart are still tied by the correlation of their errors, which fills the blocks between them.
@@ -14,6 +14,7 @@ from freerun.linear.rules import Found
 from freerun.linear.sweep import Sweep
 from freerun.numerics.autoregression import Autoregression, Colouring, fit_autoregression
 from freerun.numerics.dense import invert_information
+from freerun.numerics.spread import error_sizes
 
 # Errors of different outputs are compared over at most this many samples of each run.
 COMPARED = 65_536
@@ -34,7 +35,8 @@ class _Output:
     found: Found
     index: int
     span: slice  # of its part's theta, in the joint one
-    errors: list[Array]
+    errors: list[Array]  # over their `sizes`
+    sizes: list[Array] | None  # of each measured sample's error, if they differ
     colour: Autoregression
     variance: float  # of the innovations, allowing for what the fit has taken out
 
@@ -52,7 +54,7 @@ def joint_covariance(parts: Sequence[Part], white: bool) -> tuple[Array, Mask]:
         if part.freedom is not None:
             unknowns = part.freedom.shape[1]
         outputs += _outputs(part.found, span, unknowns, white)
-    if len(outputs) == 1 and not outputs[0].colour.order:
+    if len(outputs) == 1 and not outputs[0].colour.order and outputs[0].sizes is None:
         return bread * outputs[0].variance * outputs[0].found.problem.weights[0], lost
     return bread @ _filling(outputs, size) @ bread, lost
 
@@ -73,8 +75,14 @@ def _outputs(found: Found, span: slice, unknowns: int, white: bool) -> Iterator[
     correction = problem.count / max(problem.count - unknowns, 1)
     for index in range(count):
         errors = found.errors[index::count]
+        series = [run.outputs[index] for run in problem.runs]
+        measured = [y.measured(y.values) for y in series]
+        residuals = [y.measured(r) for y, r in zip(series, found.residuals[index::count], strict=True)]
+        sizes = None if white else error_sizes(errors, measured, residuals)
+        if sizes is not None:
+            errors = [each / size for each, size in zip(errors, sizes, strict=True)]
         colour = fit_autoregression(errors, np.inf if white else None)
-        yield _Output(found, index, span, errors, colour, colour.variance * correction)
+        yield _Output(found, index, span, errors, sizes, colour, colour.variance * correction)
 
 
 def _filling(outputs: list[_Output], size: int) -> Array:
@@ -126,13 +134,17 @@ class _ColouredRows:
         used = np.flatnonzero(self._sweep.design.jacobian.any(axis=1))
         self._map = np.ascontiguousarray(self._sweep.design.jacobian[used].T)
         self._colouring = Colouring(output.colour.polynomial, len(used))
+        self._sizes = None if output.sizes is None else output.sizes[run]
         self.slots = used + output.span.start
 
     def __iter__(self) -> Iterator[Array]:
-        weight = self._sweep.channel.series.weight
+        weight, done = self._sweep.channel.series.weight, 0
         for start, rows in self._sweep.blocks():
             jacobian = rows[:, : len(self._map)] @ self._map
             present = weight[start : start + len(rows)] > 0 if len(weight) else slice(None)
-            jacobian[present] = self._colouring.apply(jacobian[present])
+            measured = jacobian[present]
+            if self._sizes is not None:
+                measured *= self._sizes[done : (done := done + len(measured)), None]
+            jacobian[present] = self._colouring.apply(measured)
             yield jacobian
         yield self._colouring.tail()

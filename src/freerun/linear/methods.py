@@ -96,5 +96,5 @@ def runnable(found: Found) -> Found:
     if math.isfinite(found.cost):
         return found
     problem = found.problem
-    anchored = problem.altered(anchored=True, rule=Rule("estimate", problem.structure.rule.offset))
+    anchored = problem.altered(growth="anchored", rule=Rule("estimate", problem.structure.rule.offset))
     return evaluated(anchored, found.theta, found.solution.iterations, found.solution.converged)

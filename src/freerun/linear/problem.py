@@ -39,8 +39,12 @@ ROUNDING, TRUSTED, PASSES = 1e-15, 1e-8, 3
 STALE = 1e-2
 # No pole is followed beyond this many times the sampling rate.
 FASTEST = 1e7
-# Under `Structure.anchored`, a mode may not grow by more factors of e than this in one step.
-STEP_GROWTH = 12.0
+# A "stable" model may be slower than the record by this much, which is as good as an integrator.
+# Where no simple bound holds its poles back, they may grow by this many factors of e in a record.
+SLOWEST, STABLE_GROWTH = 1e-3, 0.5
+# Under `Structure.anchored`, a mode may grow by this many factors of e in a typical step. No
+# controller at that sampling rate could hold a faster one.
+STEP_GROWTH = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,13 +141,17 @@ class Problem:
 
     @cached_property
     def bounds(self) -> Bounds | None:
-        """The ranges of the delays, if any is free."""
-        paths, delays = self.structure.paths, self.layout.delay
-        if not any(path.delay_is_free for path in paths):
+        """The ranges of the delays, and the positive coefficients of a stable denominator."""
+        structure, delays = self.structure, self.layout.delay
+        if not (structure.has_free_delay or structure.growth == "stable"):
             return None
-        lower, upper = np.full(delays.stop, -np.inf), np.full(delays.stop, np.inf)
-        lower[delays], upper[delays] = np.array([path.delay for path in paths]).T
-        return Bounds(lower, upper)
+        lower, upper = [-math.inf] * delays.start, [math.inf] * delays.start
+        for a, order in zip(self.layout.a, structure.orders, strict=True):
+            if order and structure.growth == "stable":
+                lower[a] = [SLOWEST / self.duration**order] + [0.0] * (order - 1)
+        lower += [path.delay[0] for path in structure.paths]
+        upper += [path.delay[1] for path in structure.paths]
+        return Bounds(np.array(lower), np.array(upper))
 
     def blank(self) -> Array:
         """A theta with the least delays, and zero elsewhere."""
@@ -157,9 +165,10 @@ class Problem:
 
     def can_run(self, theta: Array) -> bool:
         """Whether the banks stay within what floating point can follow."""
-        growth = GROWTH / self.duration
+        growth = (STABLE_GROWTH if self.structure.growth == "stable" else GROWTH) / self.duration
         if self.structure.anchored:
-            growth = STEP_GROWTH / max(run.stamps.longest_step for run in self.runs)
+            longest = max(run.stamps.longest_step for run in self.runs)
+            growth = min(STEP_GROWTH / self.dt, GROWTH / longest)
         return all(
             a.start == a.stop
             or (left_of(theta[a], growth) and theta[a.stop - 1] * self.shortest_step < FASTEST)

@@ -41,7 +41,7 @@ def free_run(
                 return model.simulate(record, initial="zero" if initial == "zero" else "steady")[
                     :, output
                 ]
-        problem, rules = problem.altered(anchored=True), [Rule("estimate", False)]
+        problem, rules = problem.altered(growth="anchored"), [Rule("estimate", False)]
     found = choose_rule(Found(problem, problem.refine(theta, 0)), rules, iterations=0)
     if not math.isfinite(found.cost):
         raise FitError("the model cannot be run on these stamps: it grows too fast between them")

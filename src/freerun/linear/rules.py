@@ -18,6 +18,8 @@ from freerun.numerics.dense import DenseLinearisation
 SIGNIFICANCE = 2.33
 # Coloured errors make chance gains larger, but this share of the cost is always worth an unknown.
 WORTHWHILE = 0.03
+# Errors count as coloured from this `inflation` on.
+COLOURED = 3.0
 # Costs within this factor of rounding are all exact fits, and the simplest wins.
 EXACT = 1e5
 ITERATIONS, TOLERANCE = 30, 1e-6
@@ -30,6 +32,7 @@ class Found:
     problem: Problem
     solution: Refined
     final: bool = False  # whether it is refined to the end, and not just far enough to rank it
+    notes: tuple[str, ...] = ()  # what the user should know about how it was chosen
 
     @property
     def local(self) -> DenseLinearisation:
@@ -112,6 +115,11 @@ def choose_rule(
     problem = general.problem
     colour = inflation(general.errors)
 
+    if colour > COLOURED and rules[-1].offset and _on_operating_point(problem):
+        # The test is not to be trusted under an imperfect model, and such a record's zero is
+        # rarely the plant's. Without the offset, the gain or a slow pole would take its place.
+        rules = [rule for rule in rules if rule.offset]
+
     def charge(rule: Rule) -> float:
         states = sum(s.stop - s.start for s in problem.layout.initial.values()) * rule.has_states
         offsets = (problem.layout.drift.stop - problem.layout.offset.start) * rule.offset
@@ -133,3 +141,9 @@ def choose_rule(
                 if score < best_score - 1e-6:
                     best, best_score = found, score
     return best
+
+
+def _on_operating_point(problem: Problem) -> bool:
+    """Whether an output keeps well away from zero."""
+    some = [y.values[:: 1 + len(y.values) // 1024] for y in problem.runs[0].outputs]
+    return any(abs(values.mean()) > 2 * values.std() for values in some)

@@ -21,7 +21,7 @@ from freerun.linear.problem import Problem
 from freerun.linear.runs import Series
 from freerun.numerics.correlation import colour_score
 from freerun.numerics.dense import DenseLinearisation
-from freerun.numerics.polynomials import from_roots, left_of, roots_of
+from freerun.numerics.polynomials import from_roots, roots_of
 
 # Cut-offs lie this factor apart, from a few cycles per record to the sampling rate.
 CUTOFF_RATIO = 4.0
@@ -50,7 +50,7 @@ class Search:
         self.found: list[DenseLinearisation] = []
         self.unstable: list[Array] = []  # where SRIVC would have gone without mirroring
         self._verdict: tuple[DenseLinearisation | None, bool] = (None, False)
-        self._has_delay = problem.bounds is not None
+        self._has_delay = problem.structure.has_free_delay
 
     @property
     def best(self) -> DenseLinearisation:
@@ -214,7 +214,7 @@ class Search:
             joint = theta.copy()
             joint[layout.a[group]] = candidate[part.layout.a[0]]
             joint[layout.delay.start + np.array(own)] = candidate[part.layout.delay]
-            if left_of(joint[layout.a[group]], 0.0) or problem.can_run(joint):
+            if problem.can_run(joint):
                 self.offer(joint)
             else:
                 self.unstable.append(joint)

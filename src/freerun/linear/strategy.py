@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.linear.growth import unstable_if_better
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found, choose_rule, price
 from freerun.linear.runs import heads, thinned
@@ -13,7 +14,6 @@ from freerun.linear.search import WHITE, Search
 from freerun.linear.structure import Rule
 from freerun.numerics.correlation import colour_score
 from freerun.numerics.gauss_newton import Solution
-from freerun.numerics.polynomials import roots_of
 
 # Samples in a first look at a long record. If that is certain, and white on the whole, it stands.
 GLANCE = 1024
@@ -23,13 +23,11 @@ SEARCHED, VIEW, THINNING = 12_000, 3000, 8
 # Candidates from the views that are refined on the whole record.
 FINALISTS, FINAL_ITERATIONS, FINAL_TOLERANCE = 2, 12, 1e-5
 APPROACH = 12  # the whole record over the part on which a fit comes close first
-# An unstable model must cut the cost by this factor, since it can also use future inputs.
-UNSTABLE_ADVANTAGE = 0.7
 
 
 def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
     """The best fit under the best of `rules`, then other minima."""
-    problem = problem.under(rules[-1])
+    problem = problem.altered(rule=rules[-1], growth="stable")
     if problem.size > 2 * GLANCE and (found := _glance(problem, rules)):
         return [found]
     search = Search(problem).run() if problem.size <= SEARCHED else _through_views(problem)
@@ -43,7 +41,7 @@ def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
             again = Search(found.problem)
             again.offer(found.theta)
             found = _as_found(again.improve())
-        found = _unstable_if_better(found, search.unstable, rules)
+        found = unstable_if_better(found, search.unstable, rules)
     return [found, *(Found(problem, Solution(each, 0, False)) for each in search.found[1:3])]
 
 
@@ -139,29 +137,3 @@ def _views(problem: Problem, size: int = VIEW) -> Iterator[Problem]:
         view = problem.on(thinned(problem.runs, factor, size + 1, ramped))
         if factor == coarsest or _is_lively(view, problem):
             yield view.altered(ramped=(True,) * len(ramped))
-
-
-def _unstable_if_better(found: Found, hints: Sequence[Array], rules: Sequence[Rule]) -> Found:
-    """Follow SRIVC where it wanted to cross into the right half-plane."""
-    allowed = [rule for rule in rules if rule.has_states]
-    problem, best = found.problem, found
-    seen: list[float] = []
-    for hint in hints:
-        growth = max(roots_of(hint[a]).real.max(initial=0.0) for a in problem.layout.a)
-        if len(seen) >= 3 or any(abs(growth - other) < 0.1 * other for other in seen):
-            continue
-        seen.append(growth)
-        if not allowed and not problem.can_run(hint):
-            continue
-        trial = problem.under(allowed[-1]).altered(anchored=True) if allowed else problem
-        first = trial.linearise(hint)
-        if first.cost < 2 * found.cost:
-            candidate = Found(trial, trial.refine(first.point, 30, FINAL_TOLERANCE))
-            if candidate.cost < min(best.cost, UNSTABLE_ADVANTAGE * found.cost):
-                best = candidate
-    if best is found or not allowed:
-        return best
-    plain = best.problem.altered(anchored=False)
-    if plain.can_run(best.theta):
-        return choose_rule(Found(plain, plain.refine(best.theta, 30, FINAL_TOLERANCE)), rules)
-    return choose_rule(best, allowed)

@@ -46,7 +46,17 @@ class Structure:
     integrator: bool = False
     rule: Rule = Rule("zero", False)
     noise: tuple[int, int] = (0, 0)
-    anchored: bool = False  # whether fast-growing modes are allowed (see `unstable`)
+    # How fast a mode may grow: "stable", "mild" (as far as a plain run can follow), or
+    # "anchored" (see `unstable`).
+    growth: str = "mild"
+
+    @property
+    def anchored(self) -> bool:
+        return self.growth == "anchored"
+
+    @property
+    def has_free_delay(self) -> bool:
+        return any(path.delay_is_free for path in self.paths)
 
 
 @dataclass(frozen=True)

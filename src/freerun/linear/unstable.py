@@ -38,17 +38,21 @@ class AnchoredBank:
         to_modes, from_modes = np.linalg.inv(basis) / scale, basis * scale[:, None]
 
         t = stamps.times(0, stamps.size)
-        stretch = np.floor(t * max(growing.diagonal().max(initial=0.0), slow) / GROWTH)
+        stretch = np.floor(t * growing.diagonal().max(initial=0.0) / GROWTH)
         self._anchors = np.flatnonzero(np.diff(stretch, prepend=-1.0))
         ends = np.append(self._anchors[1:], stamps.size - 1)
-        spans = (t[ends] - t[self._anchors])[:, None, None]
+        spans = t[ends] - t[self._anchors]
+        if stamps.t is None:
+            spans = (ends - self._anchors) * stamps.dt
+        distinct, which = np.unique(spans, return_inverse=True)
+        spans = distinct[:, None, None]
         modes = np.tile(to_modes @ bank.state[:size], (len(ends) + 1, 1))
         forced = [to_modes @ self._forced(*span) for span in zip(self._anchors, ends, strict=True)]
         if calm:
-            for j, forward in enumerate(linalg.expm(decaying * spans)):
+            for j, forward in enumerate(linalg.expm(decaying * spans)[which]):
                 modes[j + 1, :calm] = forward @ modes[j, :calm] + forced[j][:calm]
         if calm < size:
-            for j, backward in reversed(list(enumerate(linalg.expm(-growing * spans)))):
+            for j, backward in reversed(list(enumerate(linalg.expm(-growing * spans)[which]))):
                 modes[j, calm:] = backward @ (modes[j + 1, calm:] - forced[j][calm:])
         self._states = modes @ from_modes.T
 

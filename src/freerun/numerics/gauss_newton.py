@@ -64,10 +64,17 @@ class Bounds:
 
     def clip(self, point: Array) -> Array:
         """The nearest point within the limits."""
+        if not self.touches(point):
+            return point
         inside = point.copy()
         count = len(self.lower)
         inside[:count] = np.minimum(np.maximum(point[:count], self.lower), self.upper)
         return inside
+
+    def touches(self, point: Array) -> bool:
+        """Whether any unknown sits on a limit."""
+        limits = zip(point.tolist(), self.lower.tolist(), self.upper.tolist(), strict=False)
+        return not all(low < at < high for at, low, high in limits)
 
     def blocked(self, point: Array, direction: Array) -> Mask:
         """Which unknowns sit on a limit that `direction` points through."""
@@ -133,7 +140,7 @@ def minimise(
 def _feasible_step(
     local: Linearisation, damping: float, bounds: Bounds | None
 ) -> tuple[Array, float]:
-    if bounds is None:
+    if bounds is None or not bounds.touches(local.point):
         return local.step(damping, _NONE_HELD)
     held = bounds.blocked(local.point, -local.gradient)
     step, predicted = local.step(damping, held)
