@@ -11,12 +11,15 @@ from freerun.errors import FitError
 from freerun.linear import colour, methods
 from freerun.linear.chart import Chart
 from freerun.linear.constrained import Limits
+from freerun.linear.growth import unstable_if_better
 from freerun.linear.instrumental import mirrored, with_cutoff
+from freerun.linear.modes import WHITE, is_certain
+from freerun.linear.moves import cutoffs_for
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
 from freerun.linear.rules import Found, candidate_rules, choose_rule
 from freerun.linear.runs import Run, Series
-from freerun.linear.search import WHITE, Search, cutoffs_for, is_certain
+from freerun.linear.search import Search
 from freerun.linear.strategy import SEARCHED, approached, best_fit, short_view
 from freerun.linear.structure import Path, Structure
 from freerun.numerics.correlation import colour_score
@@ -214,23 +217,33 @@ class Block:
         solution = found.problem.refine(found.theta, self.request.max_iterations)
         return Found(found.problem, solution, final=True)
 
-    def _with_noise(self, found: Found, orders: tuple[int, int], others: list[Found] | None) -> Found:
+    def _with_noise(
+        self, found: Found, orders: tuple[int, int], others: list[Found] | None
+    ) -> Found:
         """Plant and noise together, by the exact likelihood. With `others`, search further."""
         if not any(orders) or found.is_exact and self.request.noise == "auto":
             return found
         problem, theta = colour.with_noise(found.problem, found.theta, orders)
         search = Search(problem)
         search.offer(theta)
-        if others is not None and not search.certain:
-            # Strong colour can put the free run's best minimum in the wrong place.
-            for other in others:
-                search.offer(colour.with_noise(problem, other.theta, orders)[1])
-            if problem.size <= SEARCHED and not problem.structure.anchored:
+        hints = [search.best.point]
+        if others is not None and (problem.structure.anchored or not search.certain):
+            # Strong colour, or feedback, can put the free run's best minimum in the wrong place.
+            problem = problem.altered(growth="stable")
+            search = Search(problem)
+            for start in (hints[0], *(each.theta for each in others)):
+                search.offer(colour.with_noise(problem, mirrored(problem, start), orders)[1])
+            if problem.size <= SEARCHED:
                 frozen = Search(replace(problem, noise_is_free=False), search.best.point).run()
                 search.offer(frozen.best.point)
+                hints += frozen.unstable
         rules = [r for r in self.rules if r.has_states or not problem.structure.anchored]
         general = problem.under(rules[-1])
         best = choose_rule(Found(general, general.refine(search.best.point)), rules)
+        if problem.structure.growth == "stable" and others is not None:
+            best = unstable_if_better(
+                best, [h for h in hints if mirrored(problem, h) is not h], rules
+            )
         return colour.invertible(self._converged(best))
 
     def _against_feedback(self, found: Found) -> tuple[Found, tuple[str, ...]]:
@@ -239,7 +252,9 @@ class Block:
         inputs = [self.request.naming.inputs[i] for i in colour.fed_back(problem, found.errors)]
         if not inputs:
             return found, ()
-        cause = f"the output's noise shows in later values of {', '.join(inputs)}, as in a closed loop"
+        cause = (
+            f"the output's noise shows in later values of {', '.join(inputs)}, as in a closed loop"
+        )
         if any(run.stamps.t is not None for run in problem.runs):
             return found, (f"{cause}, which may bias the fit; a noise model needs even stamps",)
         single = len(problem.structure.orders) == 1

@@ -9,10 +9,10 @@ from freerun.data.hold import is_smooth
 from freerun.data.record import Data
 from freerun.linear.assemble import assemble
 from freerun.linear.block import Block
+from freerun.linear.modes import is_certain
 from freerun.linear.request import Request
 from freerun.linear.rules import Found, inflation, price
 from freerun.linear.runs import Run, time_unit_for
-from freerun.linear.search import is_certain
 from freerun.models.estimate import Estimate
 
 Ramped = tuple[bool, ...]
@@ -37,7 +37,8 @@ def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
     problems = [block.problem(ramped) for block in blocks]
     thetas = [problem.blank() for problem in problems]
     if undecided or any(
-        len(b.rules) > 1 or p.structure.has_free_delay for b, p in zip(blocks, problems, strict=True)
+        len(b.rules) > 1 or p.structure.has_free_delay
+        for b, p in zip(blocks, problems, strict=True)
     ):
         # No textbook method chooses its hold, rule or delay; the default search does that for it.
         ramped, minima = _choose_hold(blocks, ramped, undecided)
@@ -95,5 +96,7 @@ def _advantage(old: Found, new: Found) -> float:
     """Of the new fit, where 1 is a clear one."""
     if not math.isfinite(new.cost):
         return -math.inf
+    if new.problem.has_trend(new.theta) and not old.problem.has_trend(old.theta):
+        return -math.inf  # the gain is a drift's, and not the hold's
     colour = inflation(min(old, new, key=lambda each: each.cost).errors)
     return math.log(old.cost / new.cost) / price(old.problem, CLEARLY, colour)

@@ -77,7 +77,9 @@ def _outputs(found: Found, span: slice, unknowns: int, white: bool) -> Iterator[
         errors = found.errors[index::count]
         series = [run.outputs[index] for run in problem.runs]
         measured = [y.measured(y.values) for y in series]
-        residuals = [y.measured(r) for y, r in zip(series, found.residuals[index::count], strict=True)]
+        residuals = [
+            y.measured(r) for y, r in zip(series, found.residuals[index::count], strict=True)
+        ]
         sizes = None if white else error_sizes(errors, measured, residuals)
         if sizes is not None:
             errors = [each / size for each, size in zip(errors, sizes, strict=True)]

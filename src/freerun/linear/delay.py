@@ -51,7 +51,10 @@ def scan_delay(
         bank = Bank(generator, rate, stamps, Drive(u, ramped, first))
         rows = np.zeros((stamps.size, padded(bank.size + 1)))
         bank.fill(rows, 0, 0, 1)
-        _add_moments(rows[:, :terms], series.values, lags, gram, moment)
+        columns, values = rows[:, :terms], series.values
+        for ar in problem.noise(theta, path.output).ar[:1] if structure.noise == (1, 0) else ():
+            columns, values = _whitened(columns, ar), _whitened(values, ar)
+        _add_moments(columns, values, lags, gram, moment)
     scale = np.sqrt(gram.diagonal(axis1=1, axis2=2).max(axis=0)) + 1e-300
     gram = gram / scale / scale[:, None] + RIDGE * np.eye(len(scale))
     moment = np.nan_to_num(moment / scale)
@@ -60,6 +63,10 @@ def scan_delay(
     peaks = np.flatnonzero((gain > walled[:-2]) & (gain >= walled[2:]))
     best = peaks[np.argsort(-gain[peaks], kind="stable")[:count]]
     return np.clip(lags[best] * step, *path.delay).tolist()
+
+
+def _whitened(values: Array, ar: float) -> Array:
+    return values + ar * np.concatenate((values[:1], values[:-1]))
 
 
 def _lags(low: float, high: float, rate: float) -> Array:

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from freerun.arrays import Array
 from freerun.linear.colour import fed_back
+from freerun.linear.modes import WHITE
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found, choose_rule, price
-from freerun.linear.search import WHITE
 from freerun.linear.structure import Rule
 from freerun.numerics.correlation import colour_score
 from freerun.numerics.polynomials import roots_of
@@ -34,10 +34,11 @@ def unstable_if_better(stable: Found, hints: Sequence[Array], rules: Sequence[Ru
     """`hints` are where SRIVC would have gone without mirroring."""
     problem = stable.problem
     with_states = [rule for rule in rules if rule.has_states]
+    lone = len(problem.structure.orders) == 1
     mild = problem.altered(growth="mild")
     anchored = problem.altered(growth="anchored", rule=with_states[-1]) if with_states else mild
     best, tried = stable, [0.0]
-    if len(problem.structure.orders) > 1 and colour_score(stable.errors) < WHITE:
+    if not lone and colour_score(stable.errors) < WHITE:
         return stable
     if _growth(problem, stable.theta) * problem.duration > -1:
         best = Found(mild, mild.refine(stable.theta, ITERATIONS, TOLERANCE))
@@ -47,13 +48,13 @@ def unstable_if_better(stable: Found, hints: Sequence[Array], rules: Sequence[Ru
             continue
         tried.append(growth)
         first = anchored.linearise(hint)
-        if first.cost < PROMISING * stable.cost:
+        if first.cost < (PROMISING if lone else NOTABLE) * stable.cost:
             other = Found(anchored, anchored.refine(first.point, ITERATIONS, TOLERANCE))
             best = min(best, other, key=lambda each: each.cost)
     growth, share = _growth(problem, best.theta), best.cost / stable.cost
     if growth <= 0 or -math.log(share) < price(problem, 3, 1.0):
         return stable
-    lone, needed = len(problem.structure.orders) == 1, DECISIVE
+    needed = DECISIVE
     if lone and not mild.can_run(best.theta):
         needed = IF_FED_BACK if fed_back(problem, stable.errors) else IF_BOUNDED
     if share > needed and colour_score(best.errors) > WHITE:

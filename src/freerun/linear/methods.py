@@ -9,9 +9,9 @@ from freerun.arrays import Array
 from freerun.errors import FitError
 from freerun.linear.colour import with_noise
 from freerun.linear.instrumental import iterate, mirrored, with_cutoff
+from freerun.linear.moves import cutoffs_for
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found
-from freerun.linear.search import cutoffs_for
 from freerun.linear.structure import Rule
 from freerun.numerics.gauss_newton import Solution
 
@@ -85,7 +85,7 @@ def srivc(problem: Problem, theta: Array, iterations: int, settled: float = SETT
         theta = step.theta
         change[problem.layout.plant_size :] = 0.0
         if change @ step.local.hessian @ change <= settled * step.local.cost + problem.floor:
-            if was_mirrored:
+            if was_mirrored or any(orders):
                 return evaluated(problem, theta, done)
             return Found(problem, Solution(step.local, done, True))
     return evaluated(problem, theta, iterations, False)
@@ -96,5 +96,7 @@ def runnable(found: Found) -> Found:
     if math.isfinite(found.cost):
         return found
     problem = found.problem
-    anchored = problem.altered(growth="anchored", rule=Rule("estimate", problem.structure.rule.offset))
+    anchored = problem.altered(
+        growth="anchored", rule=Rule("estimate", problem.structure.rule.offset)
+    )
     return evaluated(anchored, found.theta, found.solution.iterations, found.solution.converged)

@@ -7,8 +7,13 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.problem import Problem
+from freerun.numerics.correlation import colour_score
 from freerun.numerics.dense import DenseLinearisation, invert_information
 from freerun.numerics.polynomials import roots_of
+
+# A certain fit: no colour beyond chance, and poles that noise alone could not have made. The
+# best of thousands of frequencies in white noise reaches a strength of about four.
+WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -57,3 +62,20 @@ def white_covariance(problem: Problem, local: DenseLinearisation) -> tuple[Array
     used = local.hessian.diagonal()[dynamics] > 0
     variance = (local.cost + problem.floor) / max(problem.count - len(inverse), 1)
     return inverse * variance, not (undetermined[dynamics] & used).any()
+
+
+def is_certain(problem: Problem, local: DenseLinearisation) -> bool:
+    """Whether the errors are white, or nil, and every pole is needed and well determined."""
+    if not math.isfinite(local.cost):
+        return False
+    cov, determined = white_covariance(problem, local)
+    groups = range(len(problem.structure.orders))
+    return (
+        determined
+        and all(
+            mode.strength > STRONG and mode.spread < SHARP * abs(mode.pole)
+            for group in groups
+            for mode in modes_of(problem, local.point, cov, group)
+        )
+        and (local.cost < 1e3 * problem.floor or colour_score(problem.errors(local.point)) < WHITE)
+    )

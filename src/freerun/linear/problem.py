@@ -18,13 +18,13 @@ from freerun.linear.design import RESIDUAL
 from freerun.linear.runs import Run
 from freerun.linear.structure import Layout, Rule, Structure, lay_out
 from freerun.linear.sweep import Moments, Sweep
-from freerun.linear.unstable import GROWTH
+from freerun.linear.unstable import GROWTH, growth_rate
 from freerun.models.noise import Arma
 from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
 from freerun.numerics.gauss_newton import Bounds, Solution, minimise
 from freerun.numerics.jit import kernel
 from freerun.numerics.moments import accumulate
-from freerun.numerics.polynomials import left_of
+from freerun.numerics.polynomials import left_of, roots_of
 
 Refined = Solution[DenseLinearisation]
 
@@ -37,8 +37,9 @@ FLOOR = 1e-23
 ROUNDING, TRUSTED, PASSES = 1e-15, 1e-8, 3
 # The noise's derivatives are taken before the linear solve, and are stale if it gains this much.
 STALE = 1e-2
-# No pole is followed beyond this many times the sampling rate.
-FASTEST = 1e7
+# A pole this many times faster than the sampling is as good as instant, and the search leaves it
+# there. No pole is followed beyond the second multiple.
+INSTANT, FASTEST = 1e3, 1e7
 # A "stable" model may be slower than the record by this much, which is as good as an integrator.
 # Where no simple bound holds its poles back, they may grow by this many factors of e in a record.
 SLOWEST, STABLE_GROWTH = 1e-3, 0.5
@@ -149,6 +150,7 @@ class Problem:
         for a, order in zip(self.layout.a, structure.orders, strict=True):
             if order and structure.growth == "stable":
                 lower[a] = [SLOWEST / self.duration**order] + [0.0] * (order - 1)
+                upper[a.stop - 1] = INSTANT / self.shortest_step
         lower += [path.delay[0] for path in structure.paths]
         upper += [path.delay[1] for path in structure.paths]
         return Bounds(np.array(lower), np.array(upper))
@@ -174,6 +176,10 @@ class Problem:
             or (left_of(theta[a], growth) and theta[a.stop - 1] * self.shortest_step < FASTEST)
             for a in self.layout.a
         )
+
+    def has_trend(self, theta: Array) -> bool:
+        """Whether a pole is slower than the longest run."""
+        return any((np.abs(roots_of(theta[a])) * self.duration < 1).any() for a in self.layout.a)
 
     def refine(self, theta: Array, iterations: int = 100, tolerance: float = TOLERANCE) -> Refined:
         """Gauss-Newton from the denominators, delays and noise of `theta`."""
@@ -203,7 +209,7 @@ class Problem:
         self, theta: Array, prefilter: Array, filtered: bool = False
     ) -> list[Moments] | None:
         """One pass over every channel. None where the noise model is not stationary."""
-        found, log_variance, counts = [], [0.0] * len(self.weights), [0] * len(self.weights)
+        found = []
         for channel in self.channels:
             sweep = Sweep(channel, theta, prefilter, filtered, self.noise_is_free and not filtered)
             if sweep.whitening and not sweep.whitening.stationary:
@@ -212,13 +218,27 @@ class Problem:
             for _, rows in sweep.blocks():
                 accumulate(rows, sweep.used, gram)
             found.append(Moments(sweep, gram, self.weights[channel.output]))
-            if sweep.whitening:
-                log_variance[channel.output] += sweep.whitening.log_variances()  # type: ignore
-                counts[channel.output] += channel.series.count
-        for moments in found if any(counts) else ():
-            output = moments.sweep.channel.output
-            moments.count_determinant(np.asarray(log_variance[output]) / max(counts[output], 1))
+        if any(self.structure.noise) or self.structure.anchored:
+            for output in range(len(self.weights)):
+                self._count_determinant(found[output :: len(self.weights)], theta)
         return found
+
+    def _count_determinant(self, moments: list[Moments], theta: Array) -> None:
+        """One output's innovations vary more after a gap, and as far as its modes grow."""
+        total, slopes = 0.0, np.zeros(len(theta))
+        for each in moments:
+            channel, whitening = each.sweep.channel, each.sweep.whitening
+            if whitening:
+                variances = whitening.log_variances()
+                total += variances[0]
+                slopes[each.sweep.noise_rows] += variances[1:]
+            for a in channel.denominators if self.structure.anchored else ():
+                rate, gradient = growth_rate(theta[a])
+                total += 2 * rate * channel.run.stamps.duration
+                slopes[a] += 2 * gradient * channel.run.stamps.duration
+        count = max(sum(each.sweep.channel.series.count for each in moments), 1)
+        for each in moments:
+            each.count_determinant(total / count, slopes / count)
 
     def eliminate(self, moments: list[Moments]) -> tuple[DenseLinearisation, float, float]:
         """Solve for the linear unknowns: the result, the cost before, and the rounding in it."""

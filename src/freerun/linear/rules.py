@@ -113,7 +113,7 @@ def choose_rule(
     if len(rules) == 1 or not math.isfinite(general.cost):
         return general
     problem = general.problem
-    colour = inflation(general.errors)
+    colour = 1.0 if general.is_exact else inflation(general.errors)
 
     if colour > COLOURED and rules[-1].offset and _on_operating_point(problem):
         # The test is not to be trusted under an imperfect model, and such a record's zero is

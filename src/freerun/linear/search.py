@@ -8,35 +8,30 @@ this for one at a time, on the output less the other paths, and then refines all
 """
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
-from freerun.arrays import Array, frozen
+from freerun.arrays import Array
 from freerun.linear.delay import scan_delay
 from freerun.linear.instrumental import iterate, mirrored, with_cutoff
-from freerun.linear.modes import Mode, modes_of, white_covariance
+from freerun.linear.modes import is_certain
+from freerun.linear.moves import cutoffs_for, exchanges, other_delays, unaliased
+from freerun.linear.part import Part, without_trends
 from freerun.linear.problem import Problem
-from freerun.linear.runs import Series
-from freerun.numerics.correlation import colour_score
 from freerun.numerics.dense import DenseLinearisation
-from freerun.numerics.polynomials import from_roots, roots_of
 
-# Cut-offs lie this factor apart, from a few cycles per record to the sampling rate.
-CUTOFF_RATIO = 4.0
 SRIVC_ITERATIONS, SRIVC_SETTLED = 8, 2e-3
 # A candidate is refined only far enough to rank it.
-ITERATIONS, TOLERANCE = 25, 1e-5
+ITERATIONS, RANKING = 25, 0.1  # trials, and the least gain in noise variances
+STARTS, QUICK_STARTS = 8, 3
 # Costs this close are the same minimum.
 SAME = 3e-4
-ROUNDS = 4
-# A certain fit: no colour beyond chance, and poles that noise alone could not have made. The
-# best of thousands of frequencies in white noise reaches a strength of about four.
-WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
-# Poles offered in exchange: resonances this far apart and this damped overlap, so none is missed.
-RESONANCE_RATIO, RESONANCE_DAMPING, REAL_RATIO = 1.3, 0.12, 3.0
-EXCHANGES_REFINED = 4
+# Rounds of moves end when one gains less than this many noise variances.
+ROUNDS, NOTHING = 4, 3.0
+EXCHANGES_REFINED = 5
+# Up to this many denominators, moves are judged on all paths at once: slow modes trade places.
+JOINT = 2
 
 
 class Search:
@@ -50,6 +45,9 @@ class Search:
         self.found: list[DenseLinearisation] = []
         self.unstable: list[Array] = []  # where SRIVC would have gone without mirroring
         self._verdict: tuple[DenseLinearisation | None, bool] = (None, False)
+        self._bland = with_cutoff(
+            problem, self._blank, 1 / math.sqrt(problem.dt * problem.duration)
+        )
         self._has_delay = problem.structure.has_free_delay
 
     @property
@@ -66,12 +64,12 @@ class Search:
     def offer(self, theta: Array) -> None:
         """Refine a start, and keep it if it is a new minimum."""
         problem = self.problem
-        local = problem.refine(theta, ITERATIONS, TOLERANCE).local
-        if (folded := _unaliased(problem, local.point)) is not None:
-            local = problem.refine(folded, ITERATIONS, TOLERANCE).local
-            if _unaliased(problem, local.point) is not None:
+        local = problem.refine(theta, ITERATIONS, RANKING / problem.count).local
+        if (folded := unaliased(problem, local.point)) is not None:
+            local = problem.refine(folded, ITERATIONS, RANKING / problem.count).local
+            if unaliased(problem, local.point) is not None:
                 local = problem.linearise(folded)
-        ranked = sorted([*self.found, local], key=lambda each: each.cost)
+        ranked = sorted([*self.found, local], key=_cost)
         self.found = ranked[:1] + [
             each
             for better, each in zip(ranked, ranked[1:], strict=False)
@@ -83,29 +81,33 @@ class Search:
         if len(self.problem.structure.orders) == 1:
             self._seed(thorough)
         else:
-            blank, cutoffs = self._blank, cutoffs_for(self.problem)
-            starts = [with_cutoff(self.problem, blank, cutoff) for cutoff in cutoffs]
-            self.found.append(min(map(self.problem.linearise, starts), key=lambda each: each.cost))
-        return self.improve(ROUNDS if thorough else 1, thorough)
+            self._seed_groups(thorough)
+        return self.improve(thorough)
 
-    def improve(self, rounds: int = ROUNDS, thorough: bool = True) -> "Search":
+    def improve(self, thorough: bool = True, rounds: int = ROUNDS) -> "Search":
         """Move delays and poles of the best fit until that gains nothing."""
         groups = len(self.problem.structure.orders)
-        for round_ in range(rounds):
+        several, idle = groups > 1, 0
+        for round_ in range(rounds + several if thorough else 1):
             before = self.best.cost
             if not math.isfinite(before):
                 break
-            if groups > 1:
-                if round_ and self.certain:
-                    break
-                for group in range(groups):
-                    self._search_group(group, thorough)
+            if round_ and several and self.certain:
+                break
+            if several and (round_ % 2 or groups > JOINT):
+                self._search_groups(afresh=round_ % 2 == 1, thorough=thorough)
             else:
-                if self._has_delay:
-                    self._move_delays()
-                if thorough and not self.certain:
-                    self._exchange_poles()
-            if before <= (1 + 3 * SAME) * self.best.cost + self.problem.floor:
+                self._move_delays(thorough)
+                for group in range(groups):
+                    if thorough and not self.certain:
+                        self._exchange_poles(group)
+            gain = (before - self.best.cost - self.problem.floor) * self.problem.count
+            idle = (
+                idle + 1
+                if gain <= NOTHING * self.best.cost or before < (1 + SAME) * self.best.cost
+                else 0
+            )
+            if idle > several:
                 break
         return self
 
@@ -114,8 +116,8 @@ class Search:
         starts = [with_cutoff(problem, self._blank, cutoff) for cutoff in cutoffs_for(problem)]
         if self._has_delay:
             starts = [delayed for start in starts for delayed in self._with_delays(start)]
-        ranked = sorted(map(problem.linearise, starts), key=lambda each: each.cost)
-        for tried, local in enumerate(ranked[: None if thorough else 3]):
+        ranked = sorted(map(problem.linearise, starts), key=_cost)
+        for tried, local in enumerate(ranked[: STARTS if thorough else QUICK_STARTS]):
             self._offer_after_srivc(local.point)
             if tried >= self._has_delay and self.certain:
                 break
@@ -152,20 +154,13 @@ class Search:
             self.unstable.append(step.theta)
         self.offer(theta if best is None else best.point)
 
-    def _move_delays(self) -> None:
+    def _move_delays(self, thorough: bool) -> None:
         problem, layout = self.problem, self.problem.layout
         for p, path in enumerate(problem.structure.paths):
             if not path.delay_is_free:
                 continue
             theta, at = self.best.point, layout.delay.start + p
-            den = mirrored(problem, theta)[layout.a[0]]
-            delays = scan_delay(problem, theta, p, den, path.zeros + 1, 4)
-            # A zero or a fast pole can stand in for some dead time, at about these lengths.
-            num = np.trim_zeros(theta[layout.b[p]], "b")
-            zeros = roots_of(num[:-1] / num[-1]) if len(num) else roots_of(num)
-            rates = np.abs([*zeros, *roots_of(den)[np.argsort(-np.abs(roots_of(den)))][:1]])
-            hops = [problem.dt, *np.unique(2 / np.maximum(rates, 2 / problem.duration))[:2]]
-            delays += [theta[at] + sign * hop for hop in hops for sign in (1, -1)]
+            delays = other_delays(problem, mirrored(problem, theta), p, 1 + thorough)
             tried = [theta[at]]
             for delay in np.clip(delays, *path.delay):
                 if min(abs(delay - other) for other in tried) > problem.dt / 2:
@@ -174,119 +169,59 @@ class Search:
                     moved[at] = delay
                     self._offer_after_srivc(mirrored(problem, moved))
 
-    def _exchange_poles(self) -> None:
-        problem, theta = self.problem, self.best.point
-        a = problem.layout.a[0]
-        modes = modes_of(problem, theta, white_covariance(problem, self.best)[0], 0)
-        trials = []
-        for kept in _without_weak_modes(modes):
-            costs = []
-            for added in _offered_poles(problem, a.stop - a.start - len(kept)):
-                trial = theta.copy()
-                trial[a] = from_roots([*kept, *added])
-                costs.append(problem.linearise(trial))
-            trials += _local_minima(costs)
-        for local in sorted(trials, key=lambda each: each.cost)[:EXCHANGES_REFINED]:
+    def _exchange_poles(self, group: int) -> None:
+        problem = self.problem
+        a = problem.layout.a[group]
+        for local in sorted(exchanges(problem, self.best, group), key=_cost)[:EXCHANGES_REFINED]:
             self.offer(local.point)
+            moved = local.point.copy()
+            for p, path in enumerate(problem.structure.paths):
+                if path.group == group and path.delay_is_free:
+                    # Other poles lag by another amount, which the delay must make up.
+                    delays = scan_delay(problem, local.point, p, moved[a], path.zeros + 1, 1)
+                    moved[problem.layout.delay.start + p] = (delays or path.delay)[0]
+            if np.abs(moved - local.point).max() > problem.dt:
+                self.offer(moved)
 
-    def _search_group(self, group: int, thorough: bool) -> None:
-        """Search one denominator and its delays, on what the other paths leave of the output."""
-        problem, theta = self.problem, self.best.point
-        layout, structure = problem.layout, problem.structure
-        own = [p for p, path in enumerate(structure.paths) if path.group == group]
-        others = theta.copy()
-        for span in (
-            *(layout.b[p] for p in own),
-            *(s for k, s in layout.initial.items() if k[2] == group),
-        ):
-            others[span] = 0.0
-        left = iter(problem.residuals(others))
-        runs = [
-            replace(run, outputs=tuple(Series(frozen(next(left)), y.weight) for y in run.outputs))
-            for run in problem.runs
-        ]
-        paths = tuple(replace(structure.paths[p], group=0) for p in own)
-        part = replace(problem.on(runs), offsets=(0.0,) * len(problem.weights))
-        part = part.altered(paths=paths, orders=(structure.orders[group],))
-        base = np.append(np.zeros(part.layout.plant_size), theta[layout.plant_size :])
-        search = Search(replace(part, noise_is_free=False), base).run(thorough)
-        for candidate in (*(each.point for each in search.found[:2]), *search.unstable[:1]):
-            joint = theta.copy()
-            joint[layout.a[group]] = candidate[part.layout.a[0]]
-            joint[layout.delay.start + np.array(own)] = candidate[part.layout.delay]
-            if problem.can_run(joint):
-                self.offer(joint)
+    def _seed_groups(self, thorough: bool) -> None:
+        """Find every path on a plainer problem first, where none can pass for another's trend."""
+        plain, base = without_trends(self.problem, self._bland)
+        search = Search(plain, base)
+        starts = [with_cutoff(plain, base, cutoff) for cutoff in cutoffs_for(plain)]
+        search.found.append(min(map(plain.linearise, starts), key=_cost))
+        search._bland = search.best.point
+        for cycle in range(1 + thorough):
+            search._search_groups(afresh=True, thorough=cycle > 0)
+            theta = self._blank.copy()
+            theta[: plain.layout.plant_size] = search.best.point[: plain.layout.plant_size]
+            self.offer(theta)
+            if self.certain:
+                break
+
+    def _search_groups(self, afresh: bool, thorough: bool) -> None:
+        """Search each denominator and its delays, on what the other paths leave of the output.
+
+        `afresh` forgets the group first. In a poor minimum, paths make up for each other with
+        large opposite trends, which the group would otherwise be asked to find again.
+        """
+        problem = self.problem
+        for group, a in enumerate(problem.layout.a):
+            theta = self.best.point
+            if afresh:
+                theta = theta.copy()
+                theta[a] = self._bland[a]
+                theta = problem.linearise(theta).point
+            part = Part(problem, theta, group)
+            search = Search(part.problem, part.theta)
+            if afresh:
+                search._seed(True)
             else:
-                self.unstable.append(joint)
+                search.offer(part.theta)
+            search.improve(thorough, rounds=1)
+            self.unstable += [part.joined(hint) for hint in search.unstable[:1]]
+            for local in search.found[: 1 + thorough]:
+                self.offer(part.joined(local.point))
 
 
-def is_certain(problem: Problem, local: DenseLinearisation) -> bool:
-    """Whether the errors are white, or nil, and every pole is needed and well determined."""
-    if not math.isfinite(local.cost):
-        return False
-    cov, determined = white_covariance(problem, local)
-    groups = range(len(problem.structure.orders))
-    return (
-        determined
-        and all(
-            mode.strength > STRONG and mode.spread < SHARP * abs(mode.pole)
-            for group in groups
-            for mode in modes_of(problem, local.point, cov, group)
-        )
-        and (local.cost < 1e3 * problem.floor or colour_score(problem.errors(local.point)) < WHITE)
-    )
-
-
-def cutoffs_for(problem: Problem, ratio: float = CUTOFF_RATIO) -> list[float]:
-    """Rates from a few per record to about one per sample."""
-    low, high = 4 / problem.duration, 1.5 / problem.shortest_step
-    count = max(3, round(math.log(max(high / low, 1.0)) / math.log(ratio)) + 1)
-    return [low * (high / low) ** (k / (count - 1)) for k in range(count)]
-
-
-def _unaliased(problem: Problem, theta: Array) -> Array | None:
-    """`theta` with resonances above the Nyquist rate folded below it, if it has any."""
-    nyquist, folded = math.pi / problem.shortest_step, None
-    for a in problem.layout.a:
-        # For a stable polynomial, the third coefficient exceeds any resonance's square.
-        if a.stop - a.start > 1 and nyquist**2 < theta[a.stop - 2] < math.inf:
-            poles = roots_of(theta[a])
-            if np.abs(poles.imag).max() > nyquist * (1 + 1e-9):
-                folded = theta.copy() if folded is None else folded
-                turns = np.round(poles.imag / (2 * nyquist))
-                folded[a] = from_roots(poles - 2j * nyquist * turns)
-    return folded
-
-
-def _without_weak_modes(modes: list[Mode]) -> Iterator[list[complex]]:
-    """The poles that stay when one weak mode, or the two weakest real ones, are taken out."""
-    ranked = sorted(modes, key=lambda mode: mode.strength)
-    reals = [mode for mode in ranked if not mode.pole.imag]
-    pairs = [mode for mode in ranked if mode.pole.imag]
-    removals = [[mode] for mode in (*reals[:2], *pairs[:3])] + [reals[:2]] * (len(reals) > 1)
-    for removed in removals:
-        kept = [mode.pole for mode in ranked if not any(mode is other for other in removed)]
-        yield kept + [pole.conjugate() for pole in kept if pole.imag]
-    if reals and pairs:
-        # The weakest real pole and the weakest pair may each belong where the other is.
-        kept = [mode.pole for mode in (*reals[1:], *pairs[1:])] + [-abs(pairs[0].pole) + 0j]
-        yield kept + [pole.conjugate() for pole in kept if pole.imag]
-
-
-def _offered_poles(problem: Problem, count: int) -> Iterator[list[complex]]:
-    rates = cutoffs_for(problem, REAL_RATIO)
-    if count == 1:
-        yield from (
-            [complex(-rate)] for rate in (rates[0] / REAL_RATIO, *rates, rates[-1] * REAL_RATIO)
-        )
-        return
-    yield from ([complex(-rate), -rate * REAL_RATIO] for rate in rates)
-    for rate in (*cutoffs_for(problem, RESONANCE_RATIO), rates[-1] * RESONANCE_RATIO):
-        pole = rate * complex(-RESONANCE_DAMPING, 1.0)
-        yield [pole, pole.conjugate()]
-
-
-def _local_minima(trials: Iterable[DenseLinearisation]) -> list[DenseLinearisation]:
-    trials = list(trials)
-    costs = [math.inf, *(each.cost for each in trials), math.inf]
-    return [each for k, each in enumerate(trials) if costs[k] > each.cost <= costs[k + 2]]
+def _cost(local: DenseLinearisation) -> float:
+    return local.cost

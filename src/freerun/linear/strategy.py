@@ -7,12 +7,13 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.growth import unstable_if_better
+from freerun.linear.modes import WHITE
 from freerun.linear.problem import Problem
-from freerun.linear.rules import Found, choose_rule, price
+from freerun.linear.rules import SIGNIFICANCE, Found, choose_rule, inflation, price
 from freerun.linear.runs import heads, thinned
-from freerun.linear.search import WHITE, Search
+from freerun.linear.search import Search
 from freerun.linear.structure import Rule
-from freerun.numerics.correlation import colour_score
+from freerun.numerics.correlation import chi_square_quantile, colour_score
 from freerun.numerics.gauss_newton import Solution
 
 # Samples in a first look at a long record. If that is certain, and white on the whole, it stands.
@@ -22,13 +23,19 @@ GLANCE = 1024
 SEARCHED, VIEW, THINNING = 12_000, 3000, 8
 # Candidates from the views that are refined on the whole record.
 FINALISTS, FINAL_ITERATIONS, FINAL_TOLERANCE = 2, 12, 1e-5
+# A quick search from rest is pursued if it comes within this factor of the best cost.
+COMPARABLE = 2.0
+TREND = 0.15  # a gain in log cost that always earns a slow pole its place
 APPROACH = 12  # the whole record over the part on which a fit comes close first
 
 
 def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
     """The best fit under the best of `rules`, then other minima."""
     problem = problem.altered(rule=rules[-1], growth="stable")
-    if problem.size > 2 * GLANCE and (found := _glance(problem, rules)):
+    simple = len(problem.structure.orders) == 1 and not problem.structure.has_free_delay
+    if problem.size > (2 * GLANCE if simple else SEARCHED / 2) and (
+        found := _glance(problem, rules)
+    ):
         return [found]
     search = Search(problem).run() if problem.size <= SEARCHED else _through_views(problem)
     if not math.isfinite(search.best.cost):
@@ -36,13 +43,41 @@ def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
     others = [each.point for each in search.found[1:3]]
     found = choose_rule(_as_found(search), rules, [] if search.certain else others)
     if not search.certain:
-        if found.problem is not problem and problem.size <= SEARCHED:
-            # Under the general rule, weak poles may have gone to fit the first few samples.
-            again = Search(found.problem)
-            again.offer(found.theta)
-            found = _as_found(again.improve())
+        if problem.size <= SEARCHED:
+            found = _second_look(search, found, rules)
         found = unstable_if_better(found, search.unstable, rules)
     return [found, *(Found(problem, Solution(each, 0, False)) for each in search.found[1:3])]
+
+
+def _second_look(search: Search, found: Found, rules: Sequence[Rule]) -> Found:
+    """Free responses can make a poor minimum look good, so search once more without them."""
+    problem = search.problem
+    from_rest = [rule for rule in rules if rule.initial == "zero"]
+    if found.problem.structure.rule.has_states and from_rest:
+        other = Search(problem.under(from_rest[-1])).run(thorough=False)
+        if other.best.cost < COMPARABLE * found.cost:
+            search.offer(other.improve().best.point)
+            found = choose_rule(_as_found(search), rules, [other.best.point])
+    if found.problem is not problem:
+        other = Search(found.problem)
+        other.offer(found.theta)
+        found = _as_found(other.improve(rounds=2))
+    return _without_trend(found, search)
+
+
+def _without_trend(found: Found, search: Search) -> Found:
+    """A pole slower than the record fits any drift, and predicts none: it must earn its place."""
+    problem = found.problem
+
+    if problem.has_trend(found.theta) and not found.is_exact:
+        allowance = chi_square_quantile(SIGNIFICANCE, 2) * inflation(found.errors) / problem.count
+        for local in [each for each in search.found if not problem.has_trend(each.point)][:3]:
+            other = Found(problem, problem.refine(local.point, 30, FINAL_TOLERANCE))
+            if math.log(other.cost / found.cost) < min(allowance, TREND) and not problem.has_trend(
+                other.theta
+            ):
+                return other
+    return found
 
 
 def _as_found(search: Search) -> Found:

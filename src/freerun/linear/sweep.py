@@ -38,7 +38,7 @@ class Sweep:
         self.whitening = None
         if has_noise:
             self.whitening = Whitening(Arma(theta[ar], theta[ma]), self.width, self.noise_columns)
-        self.determinant = np.zeros(0)  # how the noise parameters scale the residual
+        self.determinant = np.zeros(0)  # how each unknown scales the residual
         self.design = self.redesign(theta)
 
     def redesign(self, theta: Array) -> Design:
@@ -47,7 +47,7 @@ class Sweep:
         if len(self.noise_rows):
             design.jacobian[self.noise_rows, self.noise_columns] = 1.0
         if len(self.determinant):
-            design.jacobian[self.noise_rows, RESIDUAL] = self.determinant
+            design.jacobian[:, RESIDUAL] = self.determinant
         return design
 
     def blocks(self) -> Iterator[tuple[int, Array]]:
@@ -69,10 +69,11 @@ class Moments:
     def __init__(self, sweep: Sweep, gram: Array, weight: float) -> None:
         self.sweep, self.gram = sweep, gram if weight == 1 else gram * weight
 
-    def count_determinant(self, log_variances: Array) -> None:
+    def count_determinant(self, log_variance: float, slopes: Array) -> None:
         """Scale by the innovations' mean variance, which makes the cost an exact likelihood."""
-        self.gram *= math.exp(log_variances[0])
-        self.sweep.determinant = log_variances[1:] / 2
+        self.gram *= math.exp(log_variance)
+        self.sweep.determinant = slopes / 2
+        self.sweep.design = self.sweep.redesign(self.sweep.design.theta)
 
     def add_to(self, hessian: Array, gradient: Array, design: Design) -> tuple[float, float]:
         """Add J'J and J'r at `design`; return r'r, and the size of what was cancelled in it."""

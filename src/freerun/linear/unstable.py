@@ -13,10 +13,23 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.models.bank import Bank
 from freerun.models.transitions import padded
+from freerun.numerics.polynomials import roots_of
 
 # A mode may grow by this many factors of e, over a record or between anchors. Normal equations
 # square that, and still keep half of their digits.
 GROWTH = 8.0
+
+
+def growth_rate(lower: Array) -> tuple[float, Array]:
+    """The sum of a monic polynomial's unstable roots, and its gradient by the coefficients.
+
+    A causal predictor's errors are larger than the anchored ones by exp(rate * step). Under
+    feedback only that predictor is unbiased, so the cost carries this factor.
+    """
+    roots = roots_of(lower)
+    powers = roots[roots.real > 0, None] ** np.arange(len(lower))
+    slopes = powers @ (np.append(lower[1:], 1.0) * np.arange(1, len(lower) + 1))
+    return float(roots.real.clip(0).sum()), -(powers / slopes[:, None]).sum(axis=0).real
 
 
 class AnchoredBank:

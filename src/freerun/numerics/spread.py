@@ -27,7 +27,9 @@ def error_sizes(
     energy = float(sampled @ sampled)
     if bins < 2 or not 0 < energy < np.inf:
         return None
-    levels = np.concatenate([y[::every] - r[::every] for y, r in zip(measured, residuals, strict=True)])
+    levels = np.concatenate(
+        [y[::every] - r[::every] for y, r in zip(measured, residuals, strict=True)]
+    )
     order = np.argsort(levels)[len(levels) % bins :].reshape(bins, -1)
     squares = sampled**2 * (len(sampled) / energy)
     variances = np.maximum(squares[order].mean(axis=1), LEAST_VARIANCE)
