@@ -13,7 +13,7 @@ from freerun.linear.chart import Chart
 from freerun.linear.constrained import Limits
 from freerun.linear.growth import unstable_if_better
 from freerun.linear.instrumental import mirrored, with_cutoff
-from freerun.linear.modes import WHITE, is_certain
+from freerun.linear.modes import WHITE, is_certain, only_noise
 from freerun.linear.moves import cutoffs_for
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
@@ -263,7 +263,9 @@ class Block:
         better = methods.evaluated(plant, coloured.theta[: plant.layout.size])
         if (orders := self.noise_orders(better)) != coloured.problem.structure.noise:
             coloured = self._with_noise(better, orders, None)
-        if is_certain(coloured.problem, coloured.local) and colour.explains_inputs(coloured):
+        if is_certain(coloured.problem, coloured.local) and only_noise(
+            coloured.problem, coloured.errors
+        ):
             return coloured, (f"{cause}; a noise model was fitted, so that this causes no bias",)
         return found, (
             f"{cause}, or the model is too simple. This is the best free run; "

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array, frozen
+from freerun.linear.modes import input_scores
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found
 from freerun.linear.runs import Run, Series, heads
 from freerun.linear.structure import Structure
 from freerun.models.noise import Arma
 from freerun.numerics.autoregression import fit_autoregression
-from freerun.numerics.correlation import chi_square_score, dependence, innovations
 from freerun.numerics.polynomials import from_roots, roots_of
 
 # Orders tried by AIC, on at most this many samples. Each step adds one coefficient.
@@ -23,8 +23,6 @@ ITERATIONS, TOLERANCE = 50, 1e-6
 SAFE_RADIUS = 0.995
 # Feedback shows within this many samples, and is believed at this normal score.
 LEADS, FEEDBACK = 4, 4.5
-# Past inputs explain the errors of a wrong plant at this score.
-LAGS, MISFIT = 20, 4.0
 
 
 def noise_problem(problem: Problem, theta: Array, output: int) -> Problem:
@@ -120,26 +118,7 @@ def stabilised(coefficients: Array) -> Array:
     return from_roots(roots / radii * np.minimum(np.minimum(radii, 1 / radii), SAFE_RADIUS))[::-1]
 
 
-def input_scores(problem: Problem, errors: Sequence[Array], lags: range) -> list[float]:
-    """For each input, how surely the errors' innovations move with its own, `lags` earlier."""
-    scores, outputs = [], len(problem.weights)
-    for i in range(len(problem.runs[0].inputs)):
-        worst = -math.inf
-        for output in range(outputs):
-            inputs = [run.outputs[output].measured(run.inputs[i]) for run in problem.runs]
-            statistic = dependence(innovations(errors[output::outputs]), innovations(inputs), lags)
-            worst = max(worst, chi_square_score(statistic, len(lags)))
-        scores.append(worst)
-    return scores
-
-
 def fed_back(problem: Problem, errors: Sequence[Array]) -> list[int]:
     """The inputs that respond to the output's noise."""
     scores = input_scores(problem, errors, range(-LEADS, 1))
     return [i for i, score in enumerate(scores) if score > FEEDBACK]
-
-
-def explains_inputs(found: Found) -> bool:
-    """Whether past inputs say nothing more about the innovations."""
-    scores = input_scores(found.problem, found.errors, range(1, LAGS + 1))
-    return max(scores, default=0.0) < MISFIT

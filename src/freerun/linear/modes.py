@@ -1,19 +1,23 @@
 """What the data say about each pole: where it is, how sure that is, and whether it matters."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.problem import Problem
-from freerun.numerics.correlation import colour_score
+from freerun.numerics.autoregression import fit_autoregression
+from freerun.numerics.correlation import chi_square_score, colour_score, dependence, innovations
 from freerun.numerics.dense import DenseLinearisation, invert_information
 from freerun.numerics.polynomials import roots_of
 
 # A certain fit: no colour beyond chance, and poles that noise alone could not have made. The
 # best of thousands of frequencies in white noise reaches a strength of about four.
 WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
+# Errors are unrelated to an input below this normal score, over so many lags.
+UNRELATED, LAGS = 3.5, 24
 
 
 @dataclass(frozen=True)
@@ -64,18 +68,45 @@ def white_covariance(problem: Problem, local: DenseLinearisation) -> tuple[Array
     return inverse * variance, not (undetermined[dynamics] & used).any()
 
 
+def input_scores(problem: Problem, errors: Sequence[Array], lags: range) -> list[float]:
+    """For each input, how surely the errors' innovations move with its own, `lags` earlier."""
+    scores, outputs = [], len(problem.weights)
+    for i in range(len(problem.runs[0].inputs)):
+        worst = -math.inf
+        for output in range(outputs):
+            inputs = [run.outputs[output].measured(run.inputs[i]) for run in problem.runs]
+            statistic = dependence(innovations(errors[output::outputs]), innovations(inputs), lags)
+            worst = max(worst, chi_square_score(statistic, len(lags)))
+        scores.append(worst)
+    return scores
+
+
+def only_noise(problem: Problem, errors: Sequence[Array]) -> bool:
+    """Whether past inputs say nothing more about these errors."""
+    return max(input_scores(problem, errors, range(1, LAGS + 1)), default=0.0) < UNRELATED
+
+
 def is_certain(problem: Problem, local: DenseLinearisation) -> bool:
-    """Whether the errors are white, or nil, and every pole is needed and well determined."""
+    """Whether only noise is left, or nothing, and every pole is needed and well determined."""
     if not math.isfinite(local.cost):
         return False
     cov, determined = white_covariance(problem, local)
-    groups = range(len(problem.structure.orders))
-    return (
-        determined
-        and all(
-            mode.strength > STRONG and mode.spread < SHARP * abs(mode.pole)
-            for group in groups
-            for mode in modes_of(problem, local.point, cov, group)
+    groups = range(len(problem.structure.orders)) if determined else ()
+    modes = [mode for group in groups for mode in modes_of(problem, local.point, cov, group)]
+
+    def sure(doubt: float) -> bool:
+        return determined and all(
+            mode.strength > STRONG * doubt and mode.spread * doubt < SHARP * abs(mode.pole)
+            for mode in modes
         )
-        and (local.cost < 1e3 * problem.floor or colour_score(problem.errors(local.point)) < WHITE)
-    )
+
+    if not sure(1.0):
+        return False
+    if local.cost < 1e3 * problem.floor:
+        return True
+    errors = problem.errors(local.point)
+    if colour_score(errors) < WHITE:
+        return True
+    # Coloured errors may blur a pole as much as white ones at the peak of their spectrum.
+    spectrum = 1 / np.abs(np.fft.rfft(fit_autoregression(errors).polynomial, 512)) ** 2
+    return sure(math.sqrt(spectrum.max() / spectrum.mean())) and only_noise(problem, errors)

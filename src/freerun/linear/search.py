@@ -1,7 +1,7 @@
 """The search for the best denominators and delays on one short problem.
 
 Starts come from SRIVC at several cut-offs, each finished by Gauss-Newton. The search stops as soon
-as a fit is certain: its errors are white and every pole is well determined, so that nothing is
+as a fit is certain: its errors are only noise and every pole is well determined, so that nothing is
 left to explain and no pole is to spare. Otherwise it moves what is least useful elsewhere: it
 scans the delays again, and exchanges weak poles for others. With several denominators it does
 this for one at a time, on the output less the other paths, and then refines all together.

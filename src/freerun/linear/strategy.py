@@ -7,7 +7,7 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.growth import unstable_if_better
-from freerun.linear.modes import WHITE
+from freerun.linear.modes import WHITE, only_noise
 from freerun.linear.problem import Problem
 from freerun.linear.rules import SIGNIFICANCE, Found, choose_rule, inflation, price
 from freerun.linear.runs import heads, thinned
@@ -16,7 +16,7 @@ from freerun.linear.structure import Rule
 from freerun.numerics.correlation import chi_square_quantile, colour_score
 from freerun.numerics.gauss_newton import Solution
 
-# Samples in a first look at a long record. If that is certain, and white on the whole, it stands.
+# Samples in a first look at a long record. If that is certain, and so is the whole, it stands.
 GLANCE = 1024
 # The longest record that is searched as it is. Longer ones are searched through views of `VIEW`
 # samples, each thinned `THINNING` times more than the last, until one spans the whole record.
@@ -85,7 +85,7 @@ def _as_found(search: Search) -> Found:
 
 
 def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
-    """The fit from the beginning of the record, if it is certain there and white on the whole."""
+    """The fit from the beginning of the record, if it is certain there and leaves only noise on the whole."""
     head = problem.on(heads(problem.runs, GLANCE))
     if not _is_lively(head, problem):
         return None
@@ -108,7 +108,8 @@ def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
         if _might_need_offset(found):
             general = Found(wider, wider.refine(found.theta, FINAL_ITERATIONS))
             found = choose_rule(general, [rule, wider.structure.rule])
-    return found if colour_score(found.errors) < WHITE else None
+    settled = colour_score(found.errors) < WHITE or only_noise(found.problem, found.errors)
+    return found if settled else None
 
 
 def approached(problem: Problem, theta: Array) -> Array:
