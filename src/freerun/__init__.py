@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from freerun.data.record import Data as Data
     from freerun.estimators.continuous import fit_process as fit_process
     from freerun.estimators.continuous import fit_tf as fit_tf
+    from freerun.estimators.discrete import fit_armax as fit_armax
+    from freerun.estimators.discrete import fit_arx as fit_arx
+    from freerun.estimators.discrete import fit_bj as fit_bj
+    from freerun.estimators.discrete import fit_oe as fit_oe
     from freerun.estimators.equation import fit_equation as fit_equation
     from freerun.models.equation import Equation as Equation
     from freerun.models.statespace import StateSpace as StateSpace
@@ -28,6 +32,10 @@ _HOMES = {
     "TransferFunction": "models.transfer",
     "Fit": "results.fit",
     "Validation": "results.validation",
+    "fit_armax": "estimators.discrete",
+    "fit_arx": "estimators.discrete",
+    "fit_bj": "estimators.discrete",
+    "fit_oe": "estimators.discrete",
     "fit_equation": "estimators.equation",
     "fit_process": "estimators.continuous",
     "fit_tf": "estimators.continuous",

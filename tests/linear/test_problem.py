@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import freerun as fr
-from freerun.linear.chart import Chart, Naming
+from freerun.linear.chart import Chart
+from freerun.linear.naming import Naming
 from freerun.linear.problem import Problem
 from freerun.linear.runs import Run
 from freerun.linear.structure import Path, Rule, Structure

@@ -97,3 +97,8 @@ def test_paths_are_nested_by_output_and_input():
 def test_bad_model_is_refused_with_its_cause(num, den, options, cause):
     with pytest.raises(fr.FitError, match=cause):
         fr.TransferFunction(num, den, **options)
+
+
+def test_pole_beyond_any_stamps_is_refused():
+    with pytest.raises(fr.FitError, match="too fast"):
+        fr.TransferFunction([1e60], [1, 1, 1e60]).simulate([1, 1, 1], t=[0, 1, 3])

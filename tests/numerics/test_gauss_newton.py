@@ -58,4 +58,5 @@ def test_autoregression_finds_its_order():
 
 def test_routh_finds_the_rightmost_root():
     lower = from_roots([-3, -0.5 + 4j, -0.5 - 4j, -2, -1])
-    assert left_of(lower, -0.49) and not left_of(lower, -0.51)
+    assert left_of(lower, -0.49, 10.0) and not left_of(lower, -0.51, 10.0)
+    assert not left_of(lower, 0.0, 3.0)

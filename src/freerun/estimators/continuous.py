@@ -1,44 +1,31 @@
 """`fit_tf` and `fit_process`: continuous-time transfer functions."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from freerun.data.record import Data, as_records
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import check_choice, check_count, check_knowledge, check_number
-from freerun.linear.chart import Naming
+from freerun.estimators.linear import (
+    Options,
+    Ranges,
+    Records,
+    Values,
+    by_path,
+    require_enough,
+    require_even,
+    with_options,
+)
 from freerun.linear.continuous import estimate_continuous
+from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
-from freerun.models.transfer import initial_values
 from freerun.results.fit import Fit, build_fit
 
-METHODS = ("auto", "ls-svf", "iv-svf", "srivc", "rivc", "oe")
-INITIAL_RULES = ("auto", "zero", "steady", "measured", "estimate")
+METHODS = ("auto", "ls-svf", "iv-svf", "srivc", "rivc", "oe", "indirect")
 # Polynomial coefficients stop describing a system's poles well before this order.
 MOST_POLES = 20
 MOST_NOISE_ORDER = 30
-MOST_ITERATIONS = 1_000_000
-
-Records = Data | Sequence[Data]
-Values = Mapping[str, float] | None
-Ranges = Mapping[str, tuple[float | None, float | None]] | None
-
-
-@dataclass(frozen=True)
-class _Options:
-    """The keywords that both front doors take, as they were given."""
-
-    noise: Any
-    initial: Any
-    offset: Any
-    start: Values
-    fixed: Values
-    bounds: Ranges
-    max_iterations: int
-    covariance: str
 
 
 def fit_tf(
@@ -66,6 +53,7 @@ def fit_tf(
     input, or nested by output and input. `integrator` fixes one of the poles at 0. `noise` is
     `(ar, ma)` orders or "auto". `method` "auto" finds the best fit; "ls-svf", "iv-svf", "srivc",
     "rivc" and "oe" run that method alone, from a filter at `cutoff` (radians per unit of time).
+    "indirect" fits a discrete output-error model from discrete starts, and converts it.
 
     `initial` is "auto", "zero", "steady", "measured", "estimate" or values. `start`, `fixed` and
     `bounds` are by parameter name, and also take "gain" and "delay". The errors allow for coloured
@@ -75,11 +63,13 @@ def fit_tf(
     check_choice("method", method, METHODS)
     check_choice("shared_poles", shared_poles, (False, True))
     naming = Naming(records[0].inputs, records[0].outputs, shared=shared_poles)
-    options = _Options(noise, initial, offset, start, fixed, bounds, max_iterations, covariance)
-    request = _request(records, naming, _shapes(naming, poles, zeros, delay), integrator, options)
+    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance)
+    request = _request(
+        records, naming, _shapes(naming, poles, zeros, delay), integrator, noise, options
+    )
     request = _with_method(request, method, cutoff)
-    if request.noise is not None:
-        _require_even(records)
+    if method in ("rivc", "indirect"):
+        require_even(records, f'method="{method}"', "the default method does not")
     return build_fit(estimate_continuous(records, request), records)
 
 
@@ -109,32 +99,19 @@ def fit_process(
     check_choice("zero", zero, (False, True))
     naming = Naming(records[0].inputs, records[0].outputs, process=True)
     orders = [
-        [check_count("order", n, 1, 2) for n in row] for row in _by_path("order", order, naming)
+        [check_count("order", n, 1, 2) for n in row] for row in by_path("order", order, naming)
     ]
-    options = _Options(noise, initial, offset, start, fixed, bounds, max_iterations, covariance)
+    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance)
     request = _request(
-        records, naming, _shapes(naming, orders, int(zero), delay), integrator, options
+        records, naming, _shapes(naming, orders, int(zero), delay), integrator, noise, options
     )
-    if request.noise is not None:
-        _require_even(records)
     return build_fit(estimate_continuous(records, request), records)
 
 
-def _by_path(name: str, value: Any, naming: Naming) -> list[list[Any]]:
-    """One value, one per input, or one per output and input, as the last."""
+def _shapes(naming: Naming, poles: Any, zeros: Any, delay: Any) -> list[list[Shape]]:
     if not naming.inputs or not naming.outputs:
         raise DataError("a transfer function needs an input and an output; the record lacks one")
-    inputs, outputs = len(naming.inputs), len(naming.outputs)
-    grid = np.array(value, dtype=object)
-    if grid.shape not in ((), (inputs,), (outputs, inputs)):
-        raise FitError(
-            f"{name} must be one value, one for each of the {inputs} input(s), or a list of those "
-            f"for each of the {outputs} output(s); got {value!r}"
-        )
-    return np.broadcast_to(grid, (outputs, inputs)).tolist()
 
-
-def _shapes(naming: Naming, poles: Any, zeros: Any, delay: Any) -> list[list[Shape]]:
     def shape(n: Any, m: Any, late: Any) -> Shape:
         n = check_count("poles", n, 0, MOST_POLES)
         m = max(n - 1, 0) if m is None else check_count(f"zeros, with {n} pole(s),", m, 0, n)
@@ -145,7 +122,7 @@ def _shapes(naming: Naming, poles: Any, zeros: Any, delay: Any) -> list[list[Sha
         return Shape(n, m, float(late))
 
     grids = (
-        _by_path(*each, naming) for each in (("poles", poles), ("zeros", zeros), ("delay", delay))
+        by_path(*each, naming) for each in (("poles", poles), ("zeros", zeros), ("delay", delay))
     )
     return [list(map(shape, *row)) for row in zip(*grids, strict=True)]
 
@@ -155,11 +132,10 @@ def _request(
     naming: Naming,
     shapes: list[list[Shape]],
     integrator: bool,
-    options: _Options,
+    noise: Any,
+    options: Options,
 ) -> Request:
     check_choice("integrator", integrator, (False, True))
-    check_choice("offset", options.offset, ("auto", True, False))
-    check_choice("covariance", options.covariance, ("coloured", "white"))
     orders = {shape.poles for row in shapes for shape in row}
     if integrator and 0 in orders:
         raise FitError("an integrator counts as one of the poles, so there must be at least one")
@@ -167,7 +143,7 @@ def _request(
         raise FitError(
             f"shared_poles needs one number of poles for all paths; got {sorted(orders)}"
         )
-    noise = check_noise(options.noise)
+    noise = _check_noise(noise)
     names = _parameter_names(naming, shapes, integrator, noise, options.offset is not False)
     knowledge = check_knowledge(names, options.start, options.fixed, options.bounds)
     known = {*knowledge.start, *knowledge.fixed, *knowledge.bounds}
@@ -182,28 +158,17 @@ def _request(
             last, gain = naming.path(f"b{shape.zeros}", o, i), naming.path("gain", o, i)
             if {last, gain} <= known:
                 raise FitError(f"{gain} and {last} set the same coefficient; name only one")
-    _require_enough(records, naming, shapes, len(knowledge.fixed) + integrator)
-    initial = options.initial
-    values: tuple[dict[str, float], ...] = ()
-    if isinstance(initial, str):
-        check_choice("initial", initial, INITIAL_RULES)
-    else:
-        initial, values = "given", _given_values(initial, naming, shapes, len(records))
-    return Request(
-        naming,
-        tuple(map(tuple, shapes)),
-        knowledge,
-        integrator=integrator,
-        noise=noise,
-        initial=initial,
-        values=values,
-        offset=None if options.offset == "auto" else options.offset,
-        max_iterations=check_count("max_iterations", options.max_iterations, 0, MOST_ITERATIONS),
-        white=options.covariance == "white",
-    )
+    _require_one_hold(records)
+    require_enough(records, naming, shapes, len(knowledge.fixed) + integrator)
+    request = Request(naming, tuple(map(tuple, shapes)), knowledge, integrator, noise)
+    if noise is not None:
+        require_even(
+            records, "a noise model", "leave noise out, and the errors still allow for its colour"
+        )
+    return with_options(request, options, len(records))
 
 
-def check_noise(noise: Any) -> tuple[int, int] | str | None:
+def _check_noise(noise: Any) -> tuple[int, int] | str | None:
     """None, "auto", or a pair of orders."""
     if noise is None or (isinstance(noise, str) and noise == "auto"):
         return noise
@@ -229,26 +194,15 @@ def _parameter_names(
     return list(dict.fromkeys(names))
 
 
-def _given_values(
-    initial: Any, naming: Naming, shapes: list[list[Shape]], records: int
-) -> tuple[dict[str, float], ...]:
-    names = [
-        naming.state(k, o, i)
-        for o, row in enumerate(shapes)
-        for i, shape in enumerate(row[:1] if naming.shared else row)
-        for k in range(shape.poles)
-    ]
-    each = isinstance(initial, list | tuple) and len(initial) == records
-    if each and all(isinstance(item, Mapping | list | tuple | np.ndarray) for item in initial):
-        return tuple(initial_values(item, names) for item in initial)
-    return (initial_values(initial, names),) * records
-
-
 def _with_method(request: Request, method: str, cutoff: float | None) -> Request:
     knowledge = request.knowledge
-    if cutoff is not None and (method == "auto" or check_number("cutoff", cutoff) <= 0):
+    if method == "indirect" and (knowledge.start or request.integrator or request.naming.shared):
+        raise FitError('method="indirect" takes no start, integrator or shared_poles')
+    if cutoff is not None and (
+        method in ("auto", "indirect") or check_number("cutoff", cutoff) <= 0
+    ):
         raise FitError(
-            'cutoff is the positive rate of a named method\'s filter; method="auto" tries several'
+            'cutoff is a named method\'s positive filter rate; "auto" and "indirect" take none'
         )
     limited = [
         name for name in (*knowledge.fixed, *knowledge.bounds) if not name.startswith("delay")
@@ -264,27 +218,7 @@ def _with_method(request: Request, method: str, cutoff: float | None) -> Request
     return replace(request, method=method, cutoff=cutoff, noise=noise)
 
 
-def _require_even(records: Sequence[Data]) -> None:
-    steps = np.array([record.dt or np.nan for record in records])
-    if not np.allclose(steps, steps[0], atol=0):
-        raise DataError(
-            "a noise model needs even stamps with one sample time in all records; "
-            "leave noise out, and the errors still allow for its colour"
-        )
-
-
-def _require_enough(
-    records: Sequence[Data], naming: Naming, shapes: list[list[Shape]], known: int
-) -> None:
-    for i, name in enumerate(naming.inputs):
+def _require_one_hold(records: Sequence[Data]) -> None:
+    for i, name in enumerate(records[0].inputs):
         if len({record.hold[i] for record in records} - {None}) > 1:
             raise DataError(f'the records state different holds for "{name}"; a fit assumes one')
-    for o, (name, row) in enumerate(zip(naming.outputs, shapes, strict=True)):
-        poles = row[0].poles if naming.shared else sum(shape.poles for shape in row)
-        unknowns = poles + sum(shape.zeros + 1 + (shape.delay is None) for shape in row) - known
-        measured = sum(len(r) - int(np.count_nonzero(np.isnan(r.y[:, o]))) for r in records)
-        if measured <= max(unknowns, 1):
-            raise DataError(
-                f'the record is too short for this order: "{name}" has {measured} measured '
-                f"sample(s), and the model has {unknowns} parameters; use more data or fewer poles"
-            )

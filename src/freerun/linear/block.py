@@ -30,6 +30,8 @@ LONGEST_DELAY = 0.75
 PINNED = 1e4
 # SRIVC on a short view, as the first estimate of a named method.
 FIRST_ITERATIONS, FIRST_SETTLED = 30, 1e-4
+# The discrete-time methods are the same iterations on another filter bank.
+CONTINUOUS_NAMES = {"sriv": "srivc", "riv": "rivc", "pem": "oe", "indirect": "oe"}
 # A process model's slowest natural frequency, in cycles of the record: it must be real.
 SLOWEST_OMEGA = 1e-3
 
@@ -47,6 +49,8 @@ class Outcome:
 
 class Block:
     """One output, or all of them when they share their poles."""
+
+    guards_against_feedback = True
 
     def __init__(
         self, request: Request, runs: Sequence[Run], outputs: tuple[int, ...], unit: float
@@ -120,16 +124,25 @@ class Block:
             found = self._converged(_reweighted(found))
         if self.request.noise is not None:
             found = self._with_noise(found, self.noise_orders(found), minima[1:])
-        elif not found.is_exact and colour_score(found.errors) > WHITE:
+        elif (
+            self.guards_against_feedback
+            and not found.is_exact
+            and colour_score(found.errors) > WHITE
+        ):
             found, feedback = self._against_feedback(found)
             notes += feedback
         return replace(self.limited(found, minima[1:]), notes=notes)
 
     def by_name(self, problem: Problem, theta: Array) -> Outcome:
         """A named method on `problem`, with the delays of `theta`."""
-        request, method = self.request, self.request.method
-        short = short_view(problem)
+        request = self.request
+        method = CONTINUOUS_NAMES.get(request.method, request.method)
         cutoff = None if request.cutoff is None else request.cutoff * self.unit
+        if problem.structure.discrete:
+            # This filter has all its poles at z = 0, so the first estimate is the ARX model.
+            short, cutoff = problem, 2 / problem.dt
+        else:
+            short = short_view(problem)
         instrumental = method != "ls-svf"
         if cutoff is None:
             cutoff = methods.best_cutoff(short, theta, instrumental)
@@ -139,7 +152,11 @@ class Block:
         theta = mirrored(short, methods.svf(short, theta, cutoff, True))
         if request.knowledge.start:
             theta = self.started(methods.evaluated(short, theta))
-        elif request.max_iterations and (short is not problem or method in ("rivc", "oe")):
+        elif (
+            request.max_iterations
+            and (short is not problem or method in ("rivc", "oe"))
+            and request.method != "pem"
+        ):
             settled = methods.srivc(short, theta, FIRST_ITERATIONS, FIRST_SETTLED)
             theta = approached(problem, mirrored(problem, settled.theta))
         if request.noise is not None or method == "rivc":
@@ -166,7 +183,9 @@ class Block:
         if isinstance(self.request.noise, tuple):
             return self.request.noise
         each = [
-            colour.choose_orders(colour.noise_problem(found.problem, found.theta, o))
+            colour.choose_orders(
+                colour.noise_problem(found.problem, found.theta, o), self.request.known_ma
+            )
             for o in range(len(self.outputs))
         ]
         return max(ar for ar, _ in each), max(ma for _, ma in each)

@@ -55,6 +55,7 @@ class Channel:
         self.run, self.series, self.layout = run, run.outputs[self.output], layout
         self._level, self._anchored = levels.outputs[self.output], structure.anchored
         rule, integrator = structure.rule, int(structure.integrator)
+        self.discrete = structure.discrete
         self.terms: list[Term] = []
         self.used = RAMP + integrator
         table, settled = [], []
@@ -63,10 +64,11 @@ class Channel:
             order, count = structure.orders[group], b.stop - b.start
             free = path is not None and structure.paths[path].delay_is_free
             size = 2 * order + integrator
-            extra = max(0, min(count + order + free - size, 1 + drive.ramped))
+            factors = order + 1 - count if structure.discrete and path is not None else 0
+            extra = max(0, min(count + factors + order + free - size, 1 + drive.ramped))
             delay_at = layout.delay.start + (path or 0) if free else -1
             a_at = layout.a[group].start
-            table.append((a_at, order, b.start, first, count, delay_at, self.used, extra))
+            table.append((a_at, order, b.start, first, count, delay_at, self.used, extra, factors))
             self.terms.append(Term(drive, path, self.used, size, extra))
             self.used += size + extra
 
@@ -79,6 +81,8 @@ class Channel:
                 # which must hold for a longer delay, since a shorter one may be out of bounds.
                 lagging = path.zeros < structure.orders[path.group] + integrator
                 drive = Drive(values, structure.ramped[path.input], first, 0.0, lagging)
+                if structure.discrete:
+                    drive = Drive(values, True, first)
                 add(drive, p, path.group, layout.b[p], 0)
                 settled.append(first - levels.inputs[path.input])
                 groups[path.group] = layout.initial[index, self.output, path.group]
@@ -92,7 +96,7 @@ class Channel:
                 add(SILENCE, None, group, states, int(repeated))
                 settled.append(0.0)
             has_constant = True
-        self._table = np.array(table, dtype=np.int64).reshape(-1, 8)
+        self._table = np.array(table, dtype=np.int64).reshape(-1, 9)
         self._settled = np.array(settled)
         self._nuisance = (
             layout.offset.start + self.output if rule.offset else -1,
@@ -102,7 +106,15 @@ class Channel:
 
     def design(self, theta: Array, prefilter: Array, used: int) -> Design:
         """The combinations for rows of `used` columns."""
-        parts = design(theta, prefilter, self._table, self._settled, self._nuisance, used)
+        parts = design(
+            theta,
+            prefilter,
+            self._table,
+            self._settled,
+            self._nuisance,
+            used,
+            self.run.stamps.dt / 2,
+        )
         return Design(theta, *parts)
 
     def reach(self, filtered: bool) -> int:
@@ -138,9 +150,9 @@ class Channel:
     def _bank(self, term: Term, design: Design, t: int) -> Bank | AnchoredBank:
         generator, rate = companion(design.dens[t, : term.size + 1])
         delay = 0.0 if term.path is None else design.theta[self.layout.delay.start + term.path]
-        bank = Bank(generator, rate, self.run.stamps, term.drive, float(delay))
+        bank = Bank(generator, rate, self.run.stamps, term.drive, float(delay), self.discrete)
         if term.path is None:
-            bank.state[term.size - 1] = 1.0
+            bank.kick()
         return AnchoredBank(bank, generator) if self._anchored and term.size else bank
 
 
@@ -151,7 +163,13 @@ class _ResidualFilters:
         self._residual, self._first = np.zeros(channel.run.stamps.size), channel.used
         drive = Drive(self._residual, ramped=True)
         self._banks = [
-            Bank(*companion(np.append(prefilter[a], 1.0)), channel.run.stamps, drive)
+            Bank(
+                *companion(np.append(prefilter[a], 1.0)),
+                channel.run.stamps,
+                drive,
+                0.0,
+                channel.discrete,
+            )
             for a in channel.denominators
         ]
         self._last = np.zeros((1, 0))
@@ -164,6 +182,8 @@ class _ResidualFilters:
                 # The step out of the last block needed this block's first residual: redo it.
                 bank.state[: bank.size] = self._last[0, column : column + bank.size]
                 bank.fill(np.empty_like(self._last), column, start - 1)
+            elif bank.bilinear:
+                bank.kick(self._residual[0] / 2)
             bank.fill(rows, column, start)
             column += bank.size
         self._last = rows[-1:].copy()

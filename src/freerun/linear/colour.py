@@ -3,22 +3,27 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from freerun.arrays import Array, frozen
-from freerun.linear.modes import input_scores
+from freerun.linear.modes import WHITE, input_scores, white_covariance
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found
 from freerun.linear.runs import Run, Series, heads
 from freerun.linear.structure import Structure
 from freerun.models.noise import Arma
 from freerun.numerics.autoregression import fit_autoregression
+from freerun.numerics.correlation import colour_score
 from freerun.numerics.polynomials import from_roots, roots_of
 
 # Orders tried by AIC, on at most this many samples. Each step adds one coefficient.
 MOST_AR, MOST_MA, SELECTION_SAMPLES = 8, 3, 20_000
 ITERATIONS, TOLERANCE = 50, 1e-6
+# A search over noise models uses so many samples, and so many points for each coefficient.
+SEARCH_SAMPLES, DESIGN_POINTS, MOST_POINTS, DESIGN_REFINED = 3000, 10, 60, 4
+SHARP = 0.06  # a standard error at which another minimum is not to be expected
 # A start's roots are pulled within this radius.
 SAFE_RADIUS = 0.995
 # Feedback shows within this many samples, and is believed at this normal score.
@@ -35,15 +40,59 @@ def noise_problem(problem: Problem, theta: Array, output: int) -> Problem:
     return Problem(Structure((), (), ()), runs, (1.0,), (0.0,))
 
 
-def fit_arma(errors: Problem, orders: tuple[int, int], start: Array | None = None) -> Found:
+def fit_arma(errors: Problem, orders: tuple[int, int], quick: bool = False) -> Found:
     """The likeliest ARMA model of these orders; theta ends in its coefficients."""
     problem = errors.altered(noise=orders)
-    starts = [np.zeros(sum(orders)), _first_estimate(errors, orders)] if start is None else [start]
-    local = min(
-        (problem.linearise(np.concatenate((errors.blank(), each))) for each in starts),
-        key=lambda each: each.cost,
-    )
-    return Found(problem, problem.refine(local.point, ITERATIONS, TOLERANCE))
+    first = np.concatenate((errors.blank(), _first_estimate(errors, orders)))
+    return best_noise(problem, [problem.blank(), first], quick)
+
+
+def best_noise(problem: Problem, starts: Sequence[Array], quick: bool = False) -> Found:
+    """The best minimum of a problem on one output whose only nonlinear unknowns are the noise's.
+
+    Moving averages have several. Unless `quick`, or the first is beyond doubt, a design over all
+    stable models is searched too, on the beginning of the record.
+    """
+    short = problem.on(heads(problem.runs, SEARCH_SAMPLES))
+    frozen, noise = replace(short, noise_is_free=False), slice(problem.layout.plant_size, None)
+
+    def refined(thetas: Sequence[Array], count: int) -> list[Found]:
+        ranked = sorted(map(frozen.linearise, thetas), key=lambda each: each.cost)[:count]
+        return [Found(short, short.refine(each.point, ITERATIONS, TOLERANCE)) for each in ranked]
+
+    (found,) = refined(starts, 1)
+    if problem.structure.noise[1] and not (quick or _beyond_doubt(found)):
+        design = [
+            np.append(found.theta[: noise.start], each)
+            for each in _design(*problem.structure.noise)
+        ]
+        found = min(found, *refined(design, DESIGN_REFINED), key=lambda each: each.cost)
+    if short.size == problem.size:
+        return Found(problem, found.solution)
+    return Found(problem, problem.refine(found.theta, ITERATIONS, TOLERANCE))
+
+
+def _beyond_doubt(found: Found) -> bool:
+    """Converged to white errors, with no coefficient that could be far from where it is."""
+    if not (found.solution.converged and math.isfinite(found.cost)):
+        return False
+    variances = white_covariance(found.problem, found.local)[0].diagonal()
+    sharp = variances[found.problem.layout.plant_size :].max() < SHARP**2
+    return found.is_exact or (sharp and colour_score(found.errors) < WHITE - 1)
+
+
+@cache
+def _design(ar: int, ma: int) -> list[Array]:
+    """Stable polynomials whose reflection coefficients fill their cube evenly."""
+    steps = np.sqrt([n for n in range(2, 300) if all(n % k for k in range(2, n))][: ar + ma])
+    points = []
+    for k in range(1, min(DESIGN_POINTS * (ar + ma), MOST_POINTS) + 1):
+        polynomials = [np.ones(1), np.ones(1)]
+        for i, reflection in enumerate(0.97 * np.cos(np.pi * (k * steps % 1))):
+            longer = np.append(polynomials[i >= ar], 0.0)
+            polynomials[i >= ar] = longer + reflection * longer[::-1]
+        points.append(np.concatenate([each[1:] for each in polynomials]))
+    return points
 
 
 def arma_of(found: Found, output: int = 0) -> Arma:
@@ -51,14 +100,15 @@ def arma_of(found: Found, output: int = 0) -> Arma:
     return found.problem.noise(found.theta, output)
 
 
-def choose_orders(errors: Problem, most_ma: int = MOST_MA) -> tuple[int, int]:
+def choose_orders(errors: Problem, known_ma: int | None = None) -> tuple[int, int]:
     """By AIC, adding one coefficient at a time until two steps in a row gain nothing."""
     errors = errors.on(heads(errors.runs, SELECTION_SAMPLES))
 
     def criterion(orders: tuple[int, int]) -> float:
-        return errors.count * math.log(fit_arma(errors, orders).cost) + 2 * sum(orders)
+        return errors.count * math.log(fit_arma(errors, orders, quick=True).cost) + 2 * sum(orders)
 
-    best = here = (0, 0)
+    best = here = (0, known_ma or 0)
+    most_ma = MOST_MA if known_ma is None else known_ma
     best_score = criterion(best)
     while sum(here) < sum(best) + 2 and 10 * sum(here) < errors.count:
         steps = [(here[0] + 1, here[1]), (here[0], here[1] + 1)]
@@ -71,14 +121,16 @@ def choose_orders(errors: Problem, most_ma: int = MOST_MA) -> tuple[int, int]:
     return best
 
 
-def with_noise(problem: Problem, theta: Array, orders: tuple[int, int]) -> tuple[Problem, Array]:
+def with_noise(
+    problem: Problem, theta: Array, orders: tuple[int, int], quick: bool = False
+) -> tuple[Problem, Array]:
     """The problem with a noise model, and `theta` with the one that fits its errors."""
     plant, coloured = problem.altered(noise=(0, 0)), problem.altered(noise=orders)
     extended = coloured.blank()
     extended[: plant.layout.size] = theta[: plant.layout.size]
     for output in range(len(problem.weights)):
         noise = arma_of(
-            fit_arma(noise_problem(plant, extended[: plant.layout.size], output), orders)
+            fit_arma(noise_problem(plant, extended[: plant.layout.size], output), orders, quick)
         )
         extended[coloured.layout.ar[output]] = noise.ar
         extended[coloured.layout.ma[output]] = noise.ma

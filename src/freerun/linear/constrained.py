@@ -35,7 +35,7 @@ class Limits:
         known = stated.copy()
         for b in problem.layout.b:
             # Changing one coefficient of a numerator would move the ratio of another.
-            known[b] |= chart.naming.process and stated[b].any()
+            known[b] |= (chart.naming.process or problem.structure.discrete) and stated[b].any()
         for states in problem.layout.initial.values():
             known[states] = stated[states].any()
         if known[problem.layout.drift.stop : problem.layout.plant_size].any():

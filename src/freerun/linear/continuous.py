@@ -5,11 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from freerun.arrays import Array
 from freerun.data.hold import is_smooth
 from freerun.data.record import Data
 from freerun.linear.assemble import assemble
-from freerun.linear.block import Block
+from freerun.linear.block import Block, Outcome
+from freerun.linear.discrete.indirect import indirect_outcomes
 from freerun.linear.modes import is_certain
+from freerun.linear.problem import Problem
 from freerun.linear.request import Request
 from freerun.linear.rules import Found, inflation, price
 from freerun.linear.runs import Run, time_unit_for
@@ -30,23 +33,35 @@ def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
     groups = [outputs] if request.naming.shared else [(o,) for o in outputs]
     blocks = [Block(request, runs, group, unit) for group in groups]
     ramped, undecided = _stated_holds(records, runs)
-    if request.method == "auto":
+    if request.method == "indirect":
+        return assemble(request, *indirect_outcomes(blocks, *_decided(blocks, ramped, undecided)))
+    return assemble(request, *outcomes_of(blocks, ramped, undecided))
+
+
+def outcomes_of(
+    blocks: Sequence[Block], ramped: Ramped, undecided: list[int]
+) -> tuple[list[Outcome], Ramped]:
+    """Each block's minimum by the requested method, and the holds that it assumes."""
+    if blocks[0].request.method == "auto":
         ramped, minima = _choose_hold(blocks, ramped, undecided)
-        outcomes = [block.finish(each) for block, each in zip(blocks, minima, strict=True)]
-        return assemble(request, outcomes, ramped)
+        return [block.finish(each) for block, each in zip(blocks, minima, strict=True)], ramped
+    starts, ramped = _decided(blocks, ramped, undecided)
+    return [block.by_name(*start) for block, start in zip(blocks, starts, strict=True)], ramped
+
+
+def _decided(
+    blocks: Sequence[Block], ramped: Ramped, undecided: list[int]
+) -> tuple[list[tuple[Problem, Array]], Ramped]:
+    """No textbook method chooses its hold, rule or delays; the default search does that for it."""
     problems = [block.problem(ramped) for block in blocks]
-    thetas = [problem.blank() for problem in problems]
-    if undecided or any(
-        len(b.rules) > 1 or p.structure.has_free_delay
-        for b, p in zip(blocks, problems, strict=True)
-    ):
-        # No textbook method chooses its hold, rule or delay; the default search does that for it.
-        ramped, minima = _choose_hold(blocks, ramped, undecided)
-        rules = [each[0].problem.structure.rule for each in minima]
-        problems = [b.problem(ramped).under(rule) for b, rule in zip(blocks, rules, strict=True)]
-        thetas = [each[0].theta for each in minima]
-    outcomes = [b.by_name(p, theta) for b, p, theta in zip(blocks, problems, thetas, strict=True)]
-    return assemble(request, outcomes, ramped)
+    is_open = any(len(block.rules) > 1 for block in blocks)
+    if not (undecided or is_open or any(each.structure.has_free_delay for each in problems)):
+        return [(problem, problem.blank()) for problem in problems], ramped
+    ramped, minima = _choose_hold(blocks, ramped, undecided)
+    return [
+        (block.problem(ramped).under(each[0].problem.structure.rule), each[0].theta)
+        for block, each in zip(blocks, minima, strict=True)
+    ], ramped
 
 
 def _stated_holds(records: Sequence[Data], runs: Sequence[Run]) -> tuple[Ramped, list[int]]:
@@ -60,7 +75,9 @@ def _stated_holds(records: Sequence[Data], runs: Sequence[Run]) -> tuple[Ramped,
     return tuple(ramped), undecided
 
 
-def _choose_hold(blocks: list[Block], held: Ramped, undecided: list[int]) -> tuple[Ramped, Minima]:
+def _choose_hold(
+    blocks: Sequence[Block], held: Ramped, undecided: list[int]
+) -> tuple[Ramped, Minima]:
     best, minima = held, [block.search(held) for block in blocks]
     trials = [undecided] + [[i] for i in undecided] * (len(undecided) > 1)
     for flipped in trials if undecided else ():

@@ -17,7 +17,7 @@ from freerun.numerics.jit import kernel
 # The first columns of every block of rows. The ramp is there only with an integrator.
 RESIDUAL, CONSTANT, RAMP = 0, 1, 2
 # The fields of a term: where its coefficients sit in theta, and its columns in the rows.
-A_AT, ORDER, B_AT, B_FIRST, B_COUNT, DELAY_AT, COLUMN, EXTRA = range(8)
+A_AT, ORDER, B_AT, B_FIRST, B_COUNT, DELAY_AT, COLUMN, EXTRA, FACTORS = range(9)
 
 
 @kernel
@@ -49,12 +49,14 @@ def design(
     levels: Array,
     nuisance: tuple[int, int, int],
     used: int,
+    half_step: float,
 ) -> tuple[Array, Array, Array]:
     """The output, the residual's derivatives (a row per unknown), and each term's D.
 
     A term that has settled at the input `levels[term]` adds its gain times that level, as a
     constant or, with an integrator, a slope. `nuisance` holds the places in theta of the offset
-    and the drift (-1 for none), and whether there is an integrator.
+    and the drift (-1 for none), and whether there is an integrator. In discrete time, B carries
+    `FACTORS` fixed factors 1 + half_step p.
     """
     offset_at, drift_at, integrator = nuisance
     output, jacobian = np.zeros(used), np.zeros((len(theta), used))
@@ -77,14 +79,18 @@ def design(
                 den[i + j + integrator] -= f * minus_a[j]
             for j in range(terms[t, B_COUNT]):
                 product[i + j] += f * b[j]
+        for _ in range(terms[t, FACTORS]):
+            for k in range(size, 0, -1):
+                for row in range(3):
+                    scratch[row, k] += half_step * scratch[row, k - 1]
         _add_fraction(output, column, extra, den, size, product, np.int64(0), work)
         for j in range(terms[t, B_FIRST], terms[t, B_COUNT]):
             _add_fraction(jacobian[b_at + j], column, extra, den, size, minus_a, j, work)
         for i in range(order):
             _add_fraction(jacobian[a_at + i], column, extra, den, size, b, i, work)
         if terms[t, DELAY_AT] >= 0:
-            row = jacobian[terms[t, DELAY_AT]]
-            _add_fraction(row, column, extra, den, size, product, np.int64(1), work)
+            slopes = jacobian[terms[t, DELAY_AT]]
+            _add_fraction(slopes, column, extra, den, size, product, np.int64(1), work)
         if levels[t] != 0:
             share = -levels[t] / minus_a[0]
             output[CONSTANT + integrator] += share * b[0]

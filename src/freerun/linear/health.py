@@ -63,9 +63,13 @@ def _label(outcome: Outcome, group: int) -> str:
 def _pole_warnings(outcome: Outcome, group: int, modes: list[Mode]) -> Iterator[str]:
     problem, unit = outcome.found.problem, outcome.chart.unit
     for mode in modes:
-        pole = mode.pole / unit
+        pole, half_step = mode.pole / unit, problem.dt / 2
+        if problem.structure.discrete:
+            pole = (1 + half_step * mode.pole) / (1 - half_step * mode.pole or 1e-300)
         where = f"{pole.real:.3g}" + (f" ± {pole.imag:.3g}j" if pole.imag else "")
-        subject = f"the pole at {where}{_label(outcome, group)}"
+        subject = (
+            f"the pole at {'z = ' * problem.structure.discrete}{where}{_label(outcome, group)}"
+        )
         distance = _distance_to_zeros(outcome, group, mode)
         if distance < TOUCHING or (distance < NEAR and not mode.strength > WEAK):
             yield f"{subject} is all but cancelled by a zero; fewer poles would fit as well"
@@ -79,7 +83,7 @@ def _pole_warnings(outcome: Outcome, group: int, modes: list[Mode]) -> Iterator[
                 f"{subject} is slower than the record is long, so it and the gain are "
                 "extrapolated; the record is too short, or the plant integrates (integrator=True)"
             )
-        elif -mode.pole.real * problem.shortest_step > GONE:
+        elif -mode.pole.real * problem.shortest_step > GONE and not problem.structure.discrete:
             yield f"{subject} is too fast for the sampling, which is too coarse to show it"
 
 
@@ -103,7 +107,7 @@ def _distance_to_zeros(outcome: Outcome, group: int, mode: Mode) -> float:
 def _excitation_warnings(outcome: Outcome, cov: Array) -> Iterator[str]:
     problem, theta = outcome.found.problem, outcome.found.theta
     for group, a in enumerate(problem.layout.a):
-        if (cov.diagonal()[a] > theta[a] ** 2).any():
+        if (cov.diagonal()[a] > theta[a] ** 2).any() and not problem.structure.discrete:
             yield (
                 f"the poles{_label(outcome, group)} are less certain than their own size: "
                 "the input has too little excitation, or effect, for a model of this order"

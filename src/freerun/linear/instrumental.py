@@ -45,7 +45,7 @@ def with_cutoff(problem: Problem, theta: Array, cutoff: float) -> Array:
 def mirrored(problem: Problem, theta: Array) -> Array:
     """`theta` itself if it is stable, or else with its unstable poles reflected."""
     for a in problem.layout.a:
-        if not left_of(theta[a], 0.0) and np.isfinite(theta[a]).all():
+        if not left_of(theta[a], 0.0, np.inf) and np.isfinite(theta[a]).all():
             poles, theta = roots_of(theta[a]), theta.copy()
             theta[a] = from_roots(-np.abs(poles.real) + 1j * poles.imag)
     return theta

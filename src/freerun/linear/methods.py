@@ -77,7 +77,7 @@ def srivc(problem: Problem, theta: Array, iterations: int, settled: float = SETT
     for done in range(1, iterations + 1):
         model = mirrored(problem, theta)
         if any(orders):
-            model = with_noise(problem, model, orders)[1]
+            model = with_noise(problem, model, orders, quick=done > 1)[1]
         step = iterate(problem, model)
         if step is None or not np.isfinite(step.theta).all():
             return evaluated(problem, model, done, False)

@@ -14,13 +14,17 @@ from freerun.numerics.polynomials import from_roots, roots_of
 
 # Cut-offs lie this factor apart, from a few cycles per record to the sampling rate.
 CUTOFF_RATIO = 4.0
+NEAR_NYQUIST = 10.0  # in w, per sample: z = -2/3, or a resonance at 87% of the Nyquist rate
 # Poles offered in exchange: resonances this far apart and this damped overlap, so none is missed.
 RESONANCE_RATIO, RESONANCE_DAMPING, REAL_RATIO = 1.3, 0.12, 3.0
 
 
 def cutoffs_for(problem: Problem, ratio: float = CUTOFF_RATIO) -> list[float]:
     """Rates from a few per record to about one per sample."""
-    low, high = 4 / problem.duration, 1.5 / problem.shortest_step
+    low, high = (
+        4 / problem.duration,
+        (NEAR_NYQUIST if problem.structure.discrete else 1.5) / problem.shortest_step,
+    )
     count = max(3, round(math.log(max(high / low, 1.0)) / math.log(ratio)) + 1)
     return [low * (high / low) ** (k / (count - 1)) for k in range(count)]
 
@@ -56,7 +60,7 @@ def exchanges(problem: Problem, best: DenseLinearisation, group: int) -> list[De
 def unaliased(problem: Problem, theta: Array) -> Array | None:
     """`theta` with resonances above the Nyquist rate folded below it, if it has any."""
     nyquist, folded = math.pi / problem.shortest_step, None
-    for a in problem.layout.a:
+    for a in () if problem.structure.discrete else problem.layout.a:
         # For a stable polynomial, the third coefficient exceeds any resonance's square.
         if a.stop - a.start > 1 and nyquist**2 < theta[a.stop - 2] < math.inf:
             poles = roots_of(theta[a])

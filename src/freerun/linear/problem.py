@@ -1,4 +1,4 @@
-"""The least-squares problem of a continuous-time model on some runs.
+"""The least-squares problem of a linear model on some runs.
 
 The numerators, offsets and initial states enter the output linearly, so each linearisation solves
 for them exactly from the moments of one pass (variable projection). The search is then over
@@ -19,6 +19,7 @@ from freerun.linear.runs import Run
 from freerun.linear.structure import Layout, Rule, Structure, lay_out
 from freerun.linear.sweep import Moments, Sweep
 from freerun.linear.unstable import GROWTH, growth_rate
+from freerun.models.bank import STIFFEST
 from freerun.models.noise import Arma
 from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
 from freerun.numerics.gauss_newton import Bounds, Solution, minimise
@@ -165,17 +166,19 @@ class Problem:
         """One output's noise model."""
         return Arma(theta[self.layout.ar[output]], theta[self.layout.ma[output]])
 
-    def can_run(self, theta: Array) -> bool:
-        """Whether the banks stay within what floating point can follow."""
+    @cached_property
+    def _reach(self) -> tuple[float, float]:
+        """The fastest growth, and the fastest pole, that the banks can follow."""
+        longest = max(run.stamps.longest_step for run in self.runs)
         growth = (STABLE_GROWTH if self.structure.growth == "stable" else GROWTH) / self.duration
         if self.structure.anchored:
-            longest = max(run.stamps.longest_step for run in self.runs)
             growth = min(STEP_GROWTH / self.dt, GROWTH / longest)
-        return all(
-            a.start == a.stop
-            or (left_of(theta[a], growth) and theta[a.stop - 1] * self.shortest_step < FASTEST)
-            for a in self.layout.a
-        )
+        return growth, min(FASTEST / self.shortest_step, STIFFEST / 100 / longest)
+
+    def can_run(self, theta: Array) -> bool:
+        """Whether the banks stay within what floating point can follow."""
+        growth, fastest = self._reach
+        return all(left_of(theta[a], growth, fastest) for a in self.layout.a)
 
     def has_trend(self, theta: Array) -> bool:
         """Whether a pole is slower than the longest run."""
@@ -233,7 +236,7 @@ class Problem:
                 total += variances[0]
                 slopes[each.sweep.noise_rows] += variances[1:]
             for a in channel.denominators if self.structure.anchored else ():
-                rate, gradient = growth_rate(theta[a])
+                rate, gradient = growth_rate(theta[a], self.structure.discrete * self.dt / 2)
                 total += 2 * rate * channel.run.stamps.duration
                 slopes[a] += 2 * gradient * channel.run.stamps.duration
         count = max(sum(each.sweep.channel.series.count for each in moments), 1)

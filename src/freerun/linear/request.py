@@ -1,14 +1,17 @@
-"""What a front door asks of the continuous-time engine, checked and widened."""
+"""What a front door asks of the linear engine, checked and widened."""
 
 from dataclasses import dataclass
 
-from freerun.linear.chart import Naming
+from freerun.linear.naming import Naming
 from freerun.models.knowledge import Knowledge
 
 
 @dataclass(frozen=True)
 class Shape:
-    """One path. `poles` counts the integrator, and a `delay` of None is estimated."""
+    """One path. `poles` counts the integrator, and a `delay` of None is estimated.
+
+    In discrete time, B has `zeros` + 1 coefficients, which may be none, and F has `poles`.
+    """
 
     poles: int
     zeros: int
@@ -30,4 +33,6 @@ class Request:
     values: tuple[dict[str, float], ...] = ()
     offset: bool | None = None
     max_iterations: int = 100
+    past_outputs: int = 0  # the order of A, in A y = B u + C e
+    known_ma: int | None = None  # under noise="auto", an MA order that is not to be chosen
     white: bool = False  # whether the covariance takes the errors as white

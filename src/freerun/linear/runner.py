@@ -10,7 +10,7 @@ from freerun.data.record import Data
 from freerun.errors import DataError
 from freerun.linear.restart import free_run
 from freerun.models.noise import Arma
-from freerun.models.transfer import TransferFunction, driving_record
+from freerun.models.transfer import TransferFunction, driving_record, require_sample_time
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class LinearRunner:
     initial: str  # the fit's argument; "given" for values
     settled: tuple[bool, ...]  # whether the fit started other than from zero
     noise: tuple[Arma | None, ...]
+    # Whether the noise passes through the plant's own poles (ARX and ARMAX). The best initial
+    # state for the free run is then that of the plain errors.
+    shared_noise: bool = False
 
     def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
         """From zero where the fit was, and otherwise settled at the first input value."""
@@ -39,6 +42,7 @@ class LinearRunner:
 
     def rerun(self, record: Data, *, horizon: int | None, warmup: int | None) -> Array:
         """See `Runner.rerun`."""
+        require_sample_time(record, self.model.dt)
         record = self._held(record)
         baseline = self._baseline(record)
         runs = np.empty(record.y.shape)
@@ -57,7 +61,9 @@ class LinearRunner:
             if initial == "given" or np.isnan(known).all():
                 unknown = "steady" if self.settled[o] else "zero"
                 initial = unknown if np.isnan(known).all() else "estimate"
-            runs[:, o] = free_run(self.model, o, record, known, initial, noise)
+            runs[:, o] = free_run(
+                self.model, o, record, known, initial, None if self.shared_noise else noise
+            )
             if horizon and noise is not None:
                 runs[:, o] += noise.forecast(measured - runs[:, o], horizon)
         return runs + baseline

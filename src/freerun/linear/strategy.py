@@ -85,7 +85,7 @@ def _as_found(search: Search) -> Found:
 
 
 def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
-    """The fit from the beginning of the record, if it is certain there and leaves only noise on the whole."""
+    """The fit from the record's beginning, if it is certain there and leaves only noise."""
     head = problem.on(heads(problem.runs, GLANCE))
     if not _is_lively(head, problem):
         return None
@@ -172,4 +172,5 @@ def _views(problem: Problem, size: int = VIEW) -> Iterator[Problem]:
         factor = coarsest if factor * THINNING * 2 > coarsest else factor * THINNING
         view = problem.on(thinned(problem.runs, factor, size + 1, ramped))
         if factor == coarsest or _is_lively(view, problem):
-            yield view.altered(ramped=(True,) * len(ramped))
+            # Slow poles are nearly the same in w as in s, so a discrete model can start from these.
+            yield view.altered(ramped=(True,) * len(ramped), discrete=False)

@@ -1,4 +1,4 @@
-"""The form of a continuous-time model, and where each unknown sits in the vector theta."""
+"""The form of a linear model, and where each unknown sits in the vector theta."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -49,6 +49,9 @@ class Structure:
     # How fast a mode may grow: "stable", "mild" (as far as a plain run can follow), or
     # "anchored" (see `unstable`).
     growth: str = "mild"
+    # Whether p is w = (2 / dt) (z - 1) / (z + 1) and not s. The unit disc is then the left
+    # half-plane, so all that concerns poles is the same in discrete time. See `discrete.charts`.
+    discrete: bool = False
 
     @property
     def anchored(self) -> bool:

@@ -20,16 +20,20 @@ from freerun.numerics.polynomials import roots_of
 GROWTH = 8.0
 
 
-def growth_rate(lower: Array) -> tuple[float, Array]:
+def growth_rate(lower: Array, half_step: float) -> tuple[float, Array]:
     """The sum of a monic polynomial's unstable roots, and its gradient by the coefficients.
 
     A causal predictor's errors are larger than the anchored ones by exp(rate * step). Under
-    feedback only that predictor is unbiased, so the cost carries this factor.
+    feedback only that predictor is unbiased, so the cost carries this factor. `half_step` is
+    zero in continuous time.
     """
     roots = roots_of(lower)
-    powers = roots[roots.real > 0, None] ** np.arange(len(lower))
+    roots = roots[roots.real > 0]
+    powers = roots[:, None] ** np.arange(len(lower))
     slopes = powers @ (np.append(lower[1:], 1.0) * np.arange(1, len(lower) + 1))
-    return float(roots.real.clip(0).sum()), -(powers / slopes[:, None]).sum(axis=0).real
+    rates = np.arctanh(half_step * roots) / half_step if half_step else roots
+    slopes *= 1 - (half_step * roots) ** 2
+    return float(rates.real.sum()), -(powers / slopes[:, None]).sum(axis=0).real
 
 
 class AnchoredBank:
@@ -58,14 +62,22 @@ class AnchoredBank:
         if stamps.t is None:
             spans = (ends - self._anchors) * stamps.dt
         distinct, which = np.unique(spans, return_inverse=True)
-        spans = distinct[:, None, None]
+
+        def flows(matrix: Array) -> Array:
+            if not bank.bilinear:
+                return linalg.expm(matrix * distinct[:, None, None])[which]
+            half, one = matrix * stamps.dt / 2, np.eye(len(matrix))
+            step = np.linalg.solve(one - half, one + half)
+            counts = np.round(distinct / stamps.dt).astype(int)
+            return np.array([np.linalg.matrix_power(step, count) for count in counts])[which]
+
         modes = np.tile(to_modes @ bank.state[:size], (len(ends) + 1, 1))
         forced = [to_modes @ self._forced(*span) for span in zip(self._anchors, ends, strict=True)]
         if calm:
-            for j, forward in enumerate(linalg.expm(decaying * spans)[which]):
+            for j, forward in enumerate(flows(decaying)):
                 modes[j + 1, :calm] = forward @ modes[j, :calm] + forced[j][:calm]
         if calm < size:
-            for j, backward in reversed(list(enumerate(linalg.expm(-growing * spans)[which]))):
+            for j, backward in reversed(list(enumerate(flows(-growing)))):
                 modes[j, calm:] = backward @ (modes[j + 1, calm:] - forced[j][calm:])
         self._states = modes @ from_modes.T
 

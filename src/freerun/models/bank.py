@@ -12,12 +12,14 @@ import numpy as np
 
 from freerun.arrays import Array, frozen
 from freerun.data.record import Data
+from freerun.errors import FitError
 from freerun.models.transitions import (
     DIGIT_BITS,
     DIGITS,
     REST_TERMS,
     TAPS,
     arrange,
+    bilinear_table,
     even_table,
     padded,
     uneven_table,
@@ -31,6 +33,8 @@ BLOCK = 2048
 SNAP = 1e-9
 # States below this are set to zero between blocks, since subnormal numbers are slow.
 VANISHED = 1e-250
+# The most that rate * step may be on uneven stamps, for a step's grains to fit in an integer.
+STIFFEST = 1e15
 
 
 @dataclass(frozen=True)
@@ -98,11 +102,18 @@ class Bank:
     """Runs the system that `generator` and `rate` describe (see `transitions`), from rest.
 
     A `rate` of None makes it a discrete-time system: the generator is then the transition itself.
+    So does `bilinear`, for a system in w (see `bilinear_table`) and a ramped drive.
     Set `state[:size]` to start from elsewhere.
     """
 
     def __init__(
-        self, generator: Array, rate: float | None, stamps: Stamps, drive: Drive, delay: float = 0.0
+        self,
+        generator: Array,
+        rate: float | None,
+        stamps: Stamps,
+        drive: Drive,
+        delay: float = 0.0,
+        bilinear: bool = False,
     ) -> None:
         self.size = len(generator) - 2
         self.state = np.zeros(2 * generator.shape[1])
@@ -110,14 +121,31 @@ class Bank:
         self._whole = math.floor(delay / stamps.dt + SNAP)
         fraction = delay / stamps.dt - self._whole
         self._fraction = fraction if fraction > SNAP else 0.0
-        if rate is None:
+        self.bilinear = bilinear
+        if bilinear:
+            self._table = bilinear_table(generator, stamps.dt)
+            if not self._whole and len(drive.values):
+                self.kick((drive.values[0] - drive.level - drive.before) / 2)
+        elif rate is None:
             self._table = arrange(generator, generator)
         elif stamps.t is None:
             self._table = even_table(generator, rate, stamps.dt, self._fraction)
         else:
             # A system without a time scale of its own, such as an integrator, takes the record's.
             rate = max(rate, (self.size + 1) / max(stamps.duration, stamps.dt))
+            if not rate * stamps.longest_step < STIFFEST:
+                raise FitError(
+                    "the model has a pole too fast to be run on these uneven stamps: "
+                    f"about {rate * stamps.longest_step:.0e} times the longest step's rate"
+                )
             self._table, self._grain = uneven_table(generator, rate, stamps.longest_step)
+
+    def kick(self, size: float = 1.0) -> None:
+        """Start from the state that an impulse leaves."""
+        if self.bilinear:
+            self.state[: self.size] = size * self._table[0, : self.size]
+        else:
+            self.state[self.size - 1] = size
 
     def fill(self, rows: Array, column: int, start: int, extra: int = 0) -> None:
         """Write the states from sample `start` on, then `extra` of the input and its slope.
@@ -128,7 +156,14 @@ class Bank:
         if column + max(padded(self.size), self.size + extra, LANES) > rows.shape[1]:
             raise ValueError("the rows are too narrow for this bank")
         place = (self.size, extra, column, start)
-        shape = (drive.level, drive.before, float(drive.ramped), stamps.dt, drive.lagging)
+        shape = (
+            drive.level,
+            drive.before,
+            float(drive.ramped),
+            stamps.dt,
+            drive.lagging,
+            self.bilinear,
+        )
         values = drive.values
         if stamps.t is None:
             _run_even(
@@ -149,7 +184,7 @@ class Bank:
 
 
 Place = tuple[int, int, int, int]
-Shape = tuple[float, float, float, float, bool]
+Shape = tuple[float, float, float, float, bool, bool]
 
 
 @kernel
@@ -164,7 +199,7 @@ def _run_even(
     fraction: float,
 ) -> None:
     size, extra, column, start = place
-    level, before, ramped, dt, lagging = shape
+    level, before, ramped, dt, lagging, rising = shape
     width, stride, count = table.shape[1], rows.shape[1], len(values)
     per_time, late = ramped / dt, (1.0 - fraction) * dt
     old = old_slope = 0.0
@@ -177,6 +212,8 @@ def _run_even(
             new = values[np.uint64(j)] - level
             if ramped and j + 1 < count:
                 slope = (values[np.uint64(j + 1)] - values[np.uint64(j)]) * per_time
+        elif rising and j == -1 and count:
+            slope = (values[0] - level - before) * per_time
         if k >= 0:
             at, lane = k * stride + column, width
             store(rows, at, leading)
@@ -222,7 +259,7 @@ def _run_uneven(
 ) -> None:
     """Walk from event to event: a stamp, or the arrival of the next input value."""
     size, extra, column, start = place
-    level, before, ramped, dt, lagging = shape
+    level, before, ramped, dt, lagging, _ = shape
     width, stride, count = table.shape[2], rows.shape[1], min(len(values), len(t))
     block, snap = (size + 2) * width, SNAP * dt
     now, then = 0, width

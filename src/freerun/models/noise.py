@@ -13,6 +13,7 @@ from freerun.numerics.lanes import LANES, load, madd, splat, spread, store
 SETTLED = 1e-15
 # Doubling the horizon this often sums the stationary variance of any pole below 1 - 1e-12.
 DOUBLINGS = 46
+UNKNOWN = 1e7  # a variance that the first samples override, and that rounding can still undo
 _NO_FORECAST = np.zeros(0)
 
 
@@ -26,6 +27,8 @@ class Arma:
     def forecast(self, values: Array, horizon: int) -> Array:
         """Each value predicted from those at least `horizon` samples earlier; NaN is missing."""
         predictor = Predictor(self, LANES)
+        if not predictor.stationary:
+            predictor.forget()
         transition = np.eye(len(predictor.feedback), k=1)
         transition[:, 0] = predictor.feedback
         ahead = np.linalg.matrix_power(transition, horizon - 1)[0].copy()
@@ -48,6 +51,11 @@ class Predictor:
         self._state = np.zeros((len(self.feedback) + 1, width))
         self.stationary = bool(self._variance[0, 0] < math.inf)
         self.log_variance = 0.0  # of the innovations so far, in units of var(e)
+
+    def forget(self) -> None:
+        """Start from an unknown state, as a series without a stationary variance must."""
+        self._variance[:] = 0.0
+        self._variance[:-1, :-1] = UNKNOWN * np.eye(len(self.feedback))
 
     def whiten(
         self,

@@ -134,3 +134,33 @@ def uneven_table(generator: Array, rate: float, longest: float) -> tuple[Array, 
             _multiply(table[first + digit - 1], single, size, table[first + digit])
         unit *= DIGITS
     return table, grain
+
+
+@kernel
+def bilinear_table(generator: Array, step: float) -> Array:
+    """`even_table` by the trapezoidal rule, for a `companion` generator and a ramped input.
+
+    That is exact for a discrete-time system written in w = (2 / step) (z - 1) / (z + 1).
+    """
+    size, half = len(generator) - 2, step / 2
+    transition = np.zeros(generator.shape)
+    for j in range(size + 1 if size else 0):
+        # Solve (I - half A) x = b, with b the j-th column of I + half A, or the input's column.
+        # Each entry of x is `rest` plus a power of `half` times the last.
+        rest, power, top, bottom = 0.0, 1.0, 0.0, 1.0
+        for i in range(size - 1, -1, -1):
+            source = (i == j) + generator[j, i] * (half if j < size else step)
+            if i == size - 1:
+                top = source
+            else:
+                rest, power = source + half * rest, half * power
+            transition[j, i] = rest
+            top += half * generator[i, size - 1] * rest
+            bottom -= half * generator[i, size - 1] * power
+        last = top / bottom
+        for i in range(size - 1, -1, -1):
+            transition[j, i] += last
+            last *= half
+    for i in range(size):
+        transition[size + 1, i] = half * transition[size, i]
+    return arrange(transition, transition)

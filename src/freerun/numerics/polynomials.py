@@ -27,12 +27,17 @@ def from_roots(roots: Roots | list[complex]) -> Array:
 
 
 @kernel
-def left_of(lower: Array, limit: float) -> bool:
-    """Whether every root's real part is below `limit`: Routh's test on the shifted polynomial."""
+def left_of(lower: Array, limit: float, radius: float) -> bool:
+    """Whether every root's real part is below `limit`, and its size no more than about `radius`.
+
+    This is Routh's test on the shifted polynomial.
+    """
     order = len(lower)
     work = np.ones(order + 1)
     for i in range(order):
         work[i + 1] = lower[order - 1 - i]
+        if not abs(work[i + 1]) <= radius ** (i + 1):
+            return False
     for done in range(order):
         for i in range(1, order + 1 - done):
             work[i] += limit * work[i - 1]

@@ -1,0 +1,101 @@
+"""The arguments that the front doors of transfer functions share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from freerun.data.record import Data
+from freerun.errors import DataError, FitError
+from freerun.estimators.arguments import check_choice, check_count
+from freerun.linear.naming import Naming
+from freerun.linear.request import Request, Shape
+from freerun.models.transfer import initial_values
+
+INITIAL_RULES = ("auto", "zero", "steady", "measured", "estimate")
+MOST_ITERATIONS = 1_000_000
+
+Records = Data | Sequence[Data]
+Values = Mapping[str, float] | None
+Ranges = Mapping[str, tuple[float | None, float | None]] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords that all of them take, as they were given."""
+
+    initial: Any
+    offset: Any
+    start: Values
+    fixed: Values
+    bounds: Ranges
+    max_iterations: int
+    covariance: str
+
+
+def with_options(request: Request, options: Options, records: int) -> Request:
+    """The request with the checked options, other than what is known by name."""
+    check_choice("offset", options.offset, ("auto", True, False))
+    check_choice("covariance", options.covariance, ("coloured", "white"))
+    if isinstance(options.initial, str):
+        check_choice("initial", options.initial, INITIAL_RULES)
+        request = replace(request, initial=options.initial)
+    else:
+        values = _given_values(options.initial, request.naming, request.shapes, records)
+        request = replace(request, initial="given", values=values)
+    return replace(
+        request,
+        offset=None if options.offset == "auto" else options.offset,
+        max_iterations=check_count("max_iterations", options.max_iterations, 0, MOST_ITERATIONS),
+        white=options.covariance == "white",
+    )
+
+
+def by_path(name: str, value: Any, naming: Naming) -> list[list[Any]]:
+    """One value, one per input, or one per output and input, as the last."""
+    inputs, outputs = len(naming.inputs), len(naming.outputs)
+    grid = np.array(value, dtype=object)
+    if grid.shape not in ((), (inputs,), (outputs, inputs)):
+        raise FitError(
+            f"{name} must be one value, one for each of the {inputs} input(s), or a list of those "
+            f"for each of the {outputs} output(s); got {value!r}"
+        )
+    return np.broadcast_to(grid, (outputs, inputs)).tolist()
+
+
+def _given_values(
+    initial: Any, naming: Naming, shapes: Sequence[Sequence[Shape]], records: int
+) -> tuple[dict[str, float], ...]:
+    names = [
+        naming.state(k, o, i)
+        for o, row in enumerate(shapes)
+        for i, shape in enumerate(row[:1] if naming.shared else row)
+        for k in range(shape.poles)
+    ]
+    each = isinstance(initial, list | tuple) and len(initial) == records
+    if each and all(isinstance(item, Mapping | list | tuple | np.ndarray) for item in initial):
+        return tuple(initial_values(item, names) for item in initial)
+    return (initial_values(initial, names),) * records
+
+
+def require_even(records: Sequence[Data], what: str, advice: str) -> None:
+    """Refuse uneven stamps, or records with different sample times."""
+    steps = [record.dt or np.nan for record in records]
+    if not all(abs(step / steps[0] - 1) < 1e-6 for step in steps):
+        raise DataError(f"{what} needs even stamps, with one sample time in all records; {advice}")
+
+
+def require_enough(
+    records: Sequence[Data], naming: Naming, shapes: list[list[Shape]], known: int
+) -> None:
+    """Refuse a record with no more measurements than parameters, less the `known` ones."""
+    for o, (name, row) in enumerate(zip(naming.outputs, shapes, strict=True)):
+        poles = row[0].poles if naming.shared else sum(shape.poles for shape in row)
+        unknowns = poles + sum(shape.zeros + 1 + (shape.delay is None) for shape in row) - known
+        measured = sum(len(r) - int(np.count_nonzero(np.isnan(r.y[:, o]))) for r in records)
+        if measured <= max(unknowns, 1):
+            raise DataError(
+                f'the record is too short for this order: "{name}" has {measured} measured '
+                f"sample(s), and the model has {unknowns} parameters; use more data or fewer poles"
+            )

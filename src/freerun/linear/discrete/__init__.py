@@ -1,0 +1,1 @@
+"""Discrete-time polynomial models, on the engine of the continuous-time ones."""

@@ -1,0 +1,111 @@
+"""One output of a discrete polynomial model, as a problem for the one prediction-error loop."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from freerun.errors import DataError
+from freerun.linear import colour
+from freerun.linear.block import Block, Outcome
+from freerun.linear.discrete.bilinear import pieces
+from freerun.linear.discrete.charts import PolynomialChart, RegressionChart
+from freerun.linear.problem import Problem
+from freerun.linear.request import Request
+from freerun.linear.rules import Found, choose_rule
+from freerun.linear.runs import Run, Series
+from freerun.linear.structure import Path, Rule, Structure
+
+
+class PolynomialBlock(Block):
+    """y = (B / F) u + (C / D) e. The search and the named methods are the continuous ones."""
+
+    guards_against_feedback = False  # the user has said what the noise model is
+
+    def problem(self, ramped: tuple[bool, ...]) -> Problem:
+        paths, orders, dt = [], [], self.runs[0].stamps.dt
+        for i, (poles, count, lag) in enumerate(self.lags()):
+            if count:
+                paths += pieces(i, len(orders), poles, count, lag, dt)
+                orders.append(poles)
+        structure = Structure(
+            tuple(paths), tuple(orders), ramped, rule=self.rules[-1], discrete=True
+        )
+        return Problem(structure, self.runs, (1.0,), (0.0,))
+
+    def lags(self) -> list[tuple[int, int, int]]:
+        """nf, nb and nk of each input."""
+        step, shapes = self.runs[0].stamps.dt * self.unit, self.request.shapes[self.outputs[0]]
+        return [(each.poles, each.zeros + 1, round((each.delay or 0) / step)) for each in shapes]
+
+    def chart(self, problem: Problem) -> PolynomialChart:
+        return PolynomialChart(problem, self.request.naming, self.outputs, self.unit)
+
+    def search(self, ramped: tuple[bool, ...]) -> list[Found]:
+        problem = self.problem(ramped)
+        if any(problem.structure.orders):
+            return super().search(ramped)
+        return [choose_rule(Found(problem, problem.refine(problem.blank())), self.rules)]
+
+
+class RegressionBlock(PolynomialBlock):
+    """A y = B u + C e: a regression on past values, with moving-average errors.
+
+    A need not be stable. An equation counts where the output and its past were measured and,
+    unless the rule says what came before the record, where its past lies within the record.
+    """
+
+    def __init__(
+        self, request: Request, runs: Sequence[Run], outputs: tuple[int, ...], unit: float
+    ) -> None:
+        rule = "zero" if request.initial == "zero" else "steady"
+        super().__init__(replace(request, initial=rule), runs, outputs, unit)
+        reach = max([request.past_outputs, *(lag + nb - 1 for _, nb, lag in self.lags() if nb)])
+        unknown = 0 if request.initial in ("zero", "steady") else reach
+        self.runs = tuple(_with_own_past(run, request.past_outputs, unknown) for run in self.runs)
+        self.rules = [Rule(rule, each.offset) for each in self.rules]
+
+    def problem(self, ramped: tuple[bool, ...]) -> Problem:
+        dt, lags = self.runs[0].stamps.dt, [*self.lags(), (0, self.request.past_outputs, 1)]
+        paths = tuple(
+            Path(0, i, 0, 0, ((lag + k) * dt,) * 2)
+            for i, (_, count, lag) in enumerate(lags)
+            for k in range(count)
+        )
+        structure = Structure(paths, (0,), (False,) * len(lags), rule=self.rules[-1])
+        problem = Problem(structure, self.runs, (1.0,), (0.0,))
+        if problem.count <= len(paths):
+            raise DataError(
+                f"only {problem.count} sample(s) have all their past values measured, for "
+                f"{len(paths)} coefficients; use lower orders, or fit_bj, which allows any gaps"
+            )
+        return problem
+
+    def chart(self, problem: Problem) -> RegressionChart:
+        return RegressionChart(problem, self.request.naming, self.outputs, self.unit)
+
+    def search(self, ramped: tuple[bool, ...]) -> list[Found]:
+        problem, noise = self.problem(ramped), self.request.noise
+        if isinstance(noise, tuple):
+            problem = problem.altered(noise=noise)
+            starts = [problem.blank()]
+            if self.request.knowledge.start:
+                starts.append(self.started(Found(problem, problem.refine(starts[0], 0))))
+            general = colour.best_noise(problem, starts)
+        else:
+            general = Found(problem, problem.refine(problem.blank()), final=True)
+        return [choose_rule(general, self.rules)]
+
+    def finish(self, minima: list[Found]) -> Outcome:
+        return self.limited(colour.invertible(self._converged(minima[0])), [], from_grid=False)
+
+
+def _with_own_past(run: Run, past: int, unknown: int) -> Run:
+    """The output as one more input, and no weight on equations that lack a past value."""
+    (y,) = run.outputs
+    weight = y.weights()
+    if len(y.weight) and past:
+        gaps = np.convolve(y.weight == 0, np.ones(past + 1))[: len(weight)]
+        weight[gaps > 0] = 0.0
+    weight[:unknown] = 0.0
+    return Run(run.stamps, (*run.inputs, y.values), (Series(y.values, weight),))

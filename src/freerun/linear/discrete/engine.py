@@ -1,0 +1,56 @@
+"""A discrete polynomial fit from end to end."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from freerun.data.record import Data
+from freerun.linear.assemble import assemble
+from freerun.linear.continuous import outcomes_of
+from freerun.linear.discrete.blocks import PolynomialBlock, RegressionBlock
+from freerun.linear.discrete.report import polynomial_report
+from freerun.linear.discrete.series import SeriesRunner
+from freerun.linear.request import Request
+from freerun.linear.runner import LinearRunner
+from freerun.linear.runs import Run, time_unit_for
+from freerun.models.estimate import Estimate
+from freerun.models.noise import Arma
+
+WHITE_NOISE = Arma(np.zeros(0), np.zeros(0))
+
+
+def estimate_discrete(records: Sequence[Data], request: Request, regression: bool) -> Estimate:
+    """The engine behind `fit_oe` and `fit_bj` and, as a `regression`, `fit_arx` and `fit_armax`."""
+    unit, dt, naming = time_unit_for(records), records[0].dt or 1.0, request.naming
+    runs = [Run.of(record, unit) for record in records]
+    runs = [replace(run, stamps=replace(run.stamps, dt=dt / unit)) for run in runs]
+    kind = RegressionBlock if regression else PolynomialBlock
+    blocks = [kind(request, runs, (o,), unit) for o in range(len(naming.outputs))]
+    outcomes, held = outcomes_of(blocks, (False,) * len(naming.inputs), [])
+    reports = [polynomial_report(*pair, dt) for pair in zip(blocks, outcomes, strict=True)]
+    estimate = assemble(request, outcomes, held, reports)
+    runner = estimate.runner
+    assert isinstance(runner, LinearRunner)
+    details = {"method": request.method, "iterations": estimate.details["iterations"]}
+    if request.noise == "auto":
+        details["noise"] = estimate.details.get("noise", (0, 0))
+    if not naming.inputs:
+        noise = tuple(each or WHITE_NOISE for each in runner.noise)
+        estimate = replace(
+            estimate, runner=SeriesRunner.of(naming.outputs, dt, runner.offsets, noise)
+        )
+    elif not regression:
+        return replace(estimate, details=details | {"initial": estimate.details["initial"]})
+    # The equations' errors are those of one step; the free run is still to be made.
+    simulated = tuple(estimate.runner.rerun(each, horizon=None, warmup=None) for each in records)
+    warnings = estimate.warnings + _instability(estimate)
+    return replace(estimate, simulated=simulated, details=details, warnings=warnings)
+
+
+def _instability(estimate: Estimate) -> tuple[str, ...]:
+    radius = np.abs(estimate.runner.model.poles).max(initial=0.0)
+    message = (
+        f"A has a root of modulus {radius:.6g}, so it is unstable and a free run is meaningless"
+    )
+    return (message,) if radius > 1 + 1e-9 else ()

@@ -1,0 +1,65 @@
+"""The indirect route: a discrete output-error fit from discrete starts, then converted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.errors import FitError
+from freerun.linear import methods
+from freerun.linear.block import Block, Outcome
+from freerun.linear.discrete.blocks import PolynomialBlock
+from freerun.linear.discrete.report import polynomial_report
+from freerun.linear.problem import Problem
+from freerun.linear.request import Shape
+from freerun.models.conversion import continuous_path
+from freerun.models.knowledge import Knowledge
+from freerun.models.ratio import Ratio
+
+# A delay this close to whole samples is whole.
+WHOLE = 1e-6
+
+
+def indirect_outcomes(
+    blocks: Sequence[Block], starts: Sequence[tuple[Problem, Array]], ramped: tuple[bool, ...]
+) -> tuple[list[Outcome], tuple[bool, ...]]:
+    """`starts` give each block's rule and delays."""
+    return [_indirect(block, *start) for block, start in zip(blocks, starts, strict=True)], ramped
+
+
+def _indirect(block: Block, problem: Problem, theta: Array) -> Outcome:
+    """A discrete model cannot hold a relative degree, so surplus high powers of s are dropped."""
+    structure, dt, request = problem.structure, problem.dt, block.request
+    shapes, delays = [], np.round(theta[problem.layout.delay] / dt)
+    for path, order, lag in zip(structure.paths, structure.orders, delays, strict=True):
+        if not path.delay_is_free and abs(path.delay[0] / dt - lag) > WHOLE:
+            raise FitError('method="indirect" needs a delay of a whole number of samples')
+        direct = path.zeros == order or structure.ramped[path.input]
+        shapes.append(Shape(order, order - 1 + direct, (lag + 1 - direct) * dt * block.unit))
+    sampled = PolynomialBlock(
+        replace(
+            request,
+            naming=replace(request.naming, discrete=True),
+            shapes=(tuple(shapes),),
+            knowledge=Knowledge(),
+        ),
+        block.runs,
+        (0,),
+        block.unit,
+    )
+    discrete = sampled.problem(structure.ramped).under(structure.rule)
+    outcome = sampled.by_name(discrete, discrete.blank())
+    found = outcome.found
+    problem = problem.altered(noise=found.problem.structure.noise)
+    layout, theta = problem.layout, problem.blank()
+    theta[layout.delay] = delays * dt
+    theta[layout.plant_size :] = found.theta[found.problem.layout.plant_size :]
+    for p, each in enumerate(polynomial_report(sampled, outcome, dt).paths[0]):
+        path = continuous_path(Ratio(each.num, each.den, 0.0, True), dt, structure.ramped[p])
+        theta[layout.a[p]] = path.den[:0:-1]
+        theta[layout.b[p]] = path.full_num[::-1][: structure.paths[p].zeros + 1]
+    solution = found.solution
+    converted = methods.evaluated(problem, theta, solution.iterations, solution.converged)
+    converted = methods.runnable(converted)
+    return Outcome(converted, block.chart(converted.problem))

@@ -1,0 +1,56 @@
+"""A fitted model with no input: a level, and noise about it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.data.record import Data, input_record
+from freerun.errors import FitError
+from freerun.models.noise import Arma
+from freerun.models.transfer import TransferFunction, require_sample_time
+
+
+@dataclass(frozen=True)
+class SeriesRunner:
+    """`model` is the filter from each output's own white noise, the input `e`, to that output."""
+
+    model: TransferFunction
+    offsets: tuple[float, ...]
+    noise: tuple[Arma, ...]
+
+    @classmethod
+    def of(
+        cls,
+        outputs: tuple[str, ...],
+        dt: float,
+        offsets: tuple[float, ...],
+        noise: tuple[Arma, ...],
+    ) -> "SeriesRunner":
+        nums, dens = [], []
+        for o, each in enumerate(noise):
+            size = max(len(each.ar), len(each.ma))
+            num, den = (np.pad([1.0, *part], (0, size - len(part))) for part in (each.ma, each.ar))
+            nums.append([num if i == o else [0.0] for i in range(len(noise))])
+            dens.append([den if i == o else [1.0] for i in range(len(noise))])
+        inputs = ["e"] if outputs != ("e",) and len(outputs) == 1 else [f"e[{y}]" for y in outputs]
+        return cls(
+            TransferFunction(nums, dens, dt=dt, inputs=inputs, outputs=outputs), offsets, noise
+        )
+
+    def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
+        """The level alone: with no input, that is the free run."""
+        if initial is not None:
+            raise FitError("a time series has no initial state to give; use validate(horizon=k)")
+        record = input_record(u, dt=dt, t=t, hold=None, inputs=())
+        return np.tile(self.offsets, (len(record), 1))
+
+    def rerun(self, record: Data, *, horizon: int | None, warmup: int | None) -> Array:
+        """The level, or the `horizon`-step forecast."""
+        runs = np.tile(self.offsets, (len(record), 1))
+        if horizon:
+            require_sample_time(record, self.model.dt)
+            for o, noise in enumerate(self.noise):
+                runs[:, o] += noise.forecast(record.y[:, o] - runs[:, o], horizon)
+        return runs
