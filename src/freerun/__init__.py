@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from freerun.errors import DataError, Error, FitError, FitWarning, FormulaError
 
 if TYPE_CHECKING:
+    from freerun.data import signals as signals
     from freerun.data.reading import read as read
     from freerun.data.record import Data as Data
     from freerun.estimators.continuous import fit_process as fit_process
@@ -15,11 +16,14 @@ if TYPE_CHECKING:
     from freerun.estimators.discrete import fit_bj as fit_bj
     from freerun.estimators.discrete import fit_oe as fit_oe
     from freerun.estimators.equation import fit_equation as fit_equation
+    from freerun.estimators.statespace import fit_ss as fit_ss
     from freerun.models.equation import Equation as Equation
     from freerun.models.statespace import StateSpace as StateSpace
     from freerun.models.transfer import TransferFunction as TransferFunction
     from freerun.results.fit import Fit as Fit
     from freerun.results.validation import Validation as Validation
+    from freerun.search.identification import Identification as Identification
+    from freerun.search.identify import identify as identify
 
 __version__ = "0.1.0"
 
@@ -38,7 +42,11 @@ _HOMES = {
     "fit_oe": "estimators.discrete",
     "fit_equation": "estimators.equation",
     "fit_process": "estimators.continuous",
+    "fit_ss": "estimators.statespace",
     "fit_tf": "estimators.continuous",
+    "identify": "search.identify",
+    "Identification": "search.identification",
+    "signals": "data",
 }
 
 __all__ = ["DataError", "Error", "FitError", "FitWarning", "FormulaError"]
@@ -48,7 +56,11 @@ __all__ += list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    home = f"{__name__}.{_HOMES[name]}"
+    is_module = name == "signals"
+    globals()[name] = (
+        import_module(f"{home}.{name}") if is_module else getattr(import_module(home), name)
+    )
     return globals()[name]
 
 

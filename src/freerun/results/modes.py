@@ -1,12 +1,17 @@
 """A linear model as parallel pathways."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from freerun.arrays import Array
 from freerun.errors import FitError
-from freerun.linear.derived import Reading
+from freerun.linear.derived import Reading, Uncertain
 from freerun.linear.runner import LinearRunner
+from freerun.linear.subspace.readings import pathways
+from freerun.linear.subspace.runner import StateSpaceRunner
 from freerun.models.estimate import Estimate
 from freerun.models.ratio import Ratio
 
@@ -16,42 +21,73 @@ if TYPE_CHECKING:
 COLUMNS = ("tau", "gain", "share")
 RESONANCE = ("omega", "zeta")
 
+Table = list[dict[str, Any]]
+
 
 def mode_table(estimate: Estimate) -> "DataFrame":
     """One row per pathway, fastest first. A resonance is one row, with `omega` and `zeta` too."""
     import pandas as pd
 
     runner = estimate.runner
-    if not isinstance(runner, LinearRunner):
+    if isinstance(runner, StateSpaceRunner):
+        tables = _state_space_tables(runner)
+    elif isinstance(runner, LinearRunner):
+        tables = (
+            _path_table(path, cov, runner.model.dt)
+            for paths, covariances in zip(runner.model.paths, runner.path_cov, strict=True)
+            for path, cov in zip(paths, covariances, strict=True)
+        )
+    else:
         raise FitError("modes() needs a linear model; a formula has no parallel pathways")
-    model, rows = runner.model, []
-    several = len(model.inputs) * len(model.outputs) > 1
-    for output, paths, covariances in zip(model.outputs, model.paths, runner.path_cov, strict=True):
-        for name, path, cov in zip(model.inputs, paths, covariances, strict=True):
-            channels = {"output": output, "input": name} if several else {}
-            rows += [channels | row for row in _pathways(path, cov, model.dt)]
+    model = runner.model
+    pairs = [{"output": output, "input": name} for output in model.outputs for name in model.inputs]
+    labels = pairs if len(pairs) > 1 else [{}]
+    rows = [label | row for label, table in zip(labels, tables, strict=False) for row in table]
     return pd.DataFrame(rows, columns=None if rows else COLUMNS)
 
 
-def _pathways(path: Ratio, cov: Array, dt: float | None) -> list[dict[str, Any]]:
+def _state_space_tables(runner: StateSpaceRunner) -> Iterator[Table]:
+    """By output and input. Without an input there is one, of the poles alone."""
+    form, theta = runner.form, runner.theta
+    modes = pathways(form, theta, runner.model.dt)
+    poles, zero = [mode.rate for mode in modes], Uncertain(0.0, np.zeros(len(theta)))
+    if not form.inputs:
+        yield _table(poles, [zero] * len(poles), None, None, runner.cov)
+    for (o, i), slot in np.ndenumerate(form.d[:, :-1]):
+        gains = [mode.gain(o, i) for mode in modes]
+        direct = Uncertain(float(theta[slot]), np.eye(len(theta))[slot])
+        yield _table(poles, gains, direct if theta[slot] else None, sum(gains, direct), runner.cov)
+
+
+def _path_table(path: Ratio, cov: Array, dt: float | None) -> Table:
     reading = Reading(path, dt)
-    total, zero = reading.gain(), reading.one.scaled(0)
-    rows = []
-    for pole, gain in zip(reading.poles(), reading.pathway_gains(), strict=True):
-        row = {"tau": reading.one.scaled(-1) / pole.real(), "gain": gain}
+    gain = reading.gain()
+    total = None if reading.integrators else gain
+    table = _table(reading.poles(), reading.pathway_gains(), reading.feedthrough(), total, cov)
+    if reading.integrators:
+        table.append(_flat({"tau": (math.inf, 0.0), "gain": gain.pair(cov), "share": (1.0, 0.0)}))
+    return table
+
+
+def _table(
+    poles: list[Uncertain],
+    gains: list[Uncertain],
+    direct: Uncertain | None,
+    total: Uncertain | None,
+    cov: Array,
+) -> Table:
+    """The shares are zero where there is no `total` gain."""
+    zero = Uncertain(0.0, np.zeros(len(cov)))
+    rows = [] if direct is None else [{"tau": zero, "gain": direct}]
+    for pole, gain in zip(poles, gains, strict=True):
+        row = {"tau": Uncertain(-1.0, zero.gradient) / pole.real(), "gain": gain}
         if pole.value.imag:
             row |= {"omega": pole.size(), "zeta": pole.real().scaled(-1) / pole.size()}
         rows.append(row)
-    if (direct := reading.feedthrough()) is not None:
-        rows.insert(0, {"tau": zero, "gain": direct})
-    table = []
     for row in rows:
-        row["share"] = zero if reading.integrators else row["gain"] / total
-        pairs = {name: row[name].pair(cov) for name in (*COLUMNS, *RESONANCE) if name in row}
-        table.append(_flat(pairs))
-    if reading.integrators:
-        table.append(_flat({"tau": (math.inf, 0.0), "gain": total.pair(cov), "share": (1.0, 0.0)}))
-    return table
+        row["share"] = zero if total is None else row["gain"] / total
+    names = (*COLUMNS, *RESONANCE)
+    return [_flat({name: row[name].pair(cov) for name in names if name in row}) for row in rows]
 
 
 def _flat(pairs: dict[str, tuple[float, float]]) -> dict[str, float]:

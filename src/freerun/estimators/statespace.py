@@ -1,0 +1,89 @@
+"""`fit_ss`: state-space models, in discrete and in continuous time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from freerun.data.record import Data, as_records
+from freerun.errors import DataError, FitError
+from freerun.estimators.arguments import check_choice, check_count
+from freerun.linear.subspace.engine import Request, estimate_state_space
+from freerun.results.fit import Fit, build_fit
+
+MOST_STATES = 60  # an iteration's work grows with the square of the order
+MOST_ITERATIONS = 1_000_000
+
+
+def fit_ss(
+    data: Data | Sequence[Data],
+    order: int | str = "auto",
+    *,
+    continuous: bool = False,
+    feedthrough: bool | str = "auto",
+    initial: Any = "auto",
+    offset: bool | str = "auto",
+    start: Any = None,
+    fixed: Any = None,
+    bounds: Any = None,
+    max_iterations: int = 200,
+    covariance: str = "coloured",
+) -> Fit:
+    """Fit x[n+1] = a x + b u, y = c x + d u, or x' = a x + b u if `continuous`.
+
+    A subspace estimate is refined on the free-run error. `order` is the number of states, or "auto"
+    for the fewest that the data support. `feedthrough` (d) and `offset` are True, False or "auto";
+    `initial` is "auto", "zero", "steady" or "estimate". The poles and their errors are in `derived`
+    and `modes()`. The errors allow for coloured residuals unless `covariance` is "white".
+
+    The fit chooses its own states, so it takes no `start`, `fixed`, `bounds` or initial values.
+    """
+    records = as_records(data)
+    check_choice("continuous", continuous, (False, True))
+    check_choice("feedthrough", feedthrough, ("auto", True, False))
+    check_choice("offset", offset, ("auto", True, False))
+    check_choice("covariance", covariance, ("coloured", "white"))
+    for name, given in (("start", start), ("fixed", fixed), ("bounds", bounds)):
+        if given is not None and not (isinstance(given, dict) and not given):
+            raise FitError(
+                f"fit_ss chooses its own states, so {name} has no parameters to name; use "
+                "feedthrough=False for d = 0, or fit_equation for a model with known entries"
+            )
+    if not isinstance(initial, str) or initial == "measured":
+        raise FitError(
+            "fit_ss chooses its own states, so their initial values can be neither given nor "
+            'measured; initial must be "auto", "zero", "steady" or "estimate"'
+        )
+    check_choice("initial", initial, ("auto", "zero", "steady", "estimate"))
+    automatic = isinstance(order, str) and order == "auto"
+    request = Request(
+        None if automatic else check_count('order, unless it is "auto",', order, 1, MOST_STATES),
+        continuous,
+        initial,
+        None if offset == "auto" else bool(offset),
+        None if feedthrough == "auto" else bool(feedthrough),
+        check_count("max_iterations", max_iterations, 0, MOST_ITERATIONS),
+        covariance == "white",
+    )
+    _check_records(records, request)
+    return build_fit(estimate_state_space(records, request), records)
+
+
+def _check_records(records: Sequence[Data], request: Request) -> None:
+    if not records[0].outputs:
+        raise DataError("a state-space model needs an output; the record has none")
+    if not records[0].inputs and request.initial not in ("auto", "estimate"):
+        raise FitError('with no input only the initial state moves the model; use initial="auto"')
+    steps = np.array([record.dt or np.nan for record in records])
+    if not request.continuous and not np.allclose(steps, steps[0], atol=0):
+        raise DataError(
+            "a discrete model needs even stamps with one sample time in all records; "
+            "use continuous=True"
+        )
+    for i, name in enumerate(records[0].inputs if request.continuous else ()):
+        if len({record.hold[i] for record in records} - {None}) > 1:
+            raise DataError(f'the records state different holds for "{name}"; a fit assumes one')
+    for o, name in enumerate(records[0].outputs):
+        ends = [pick.reduce(record.y[:, o]) for record in records for pick in (np.fmin, np.fmax)]
+        if not np.fmin.reduce(ends) < np.fmax.reduce(ends):
+            raise DataError(f'"{name}" is constant or never measured, so it shows no dynamics')

@@ -1,0 +1,1 @@
+"""State-space fits: subspace estimates, refined on the free-run error."""

@@ -1,0 +1,219 @@
+"""A state-space fit from end to end."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from freerun.arrays import Array, frozen
+from freerun.data.hold import is_smooth
+from freerun.data.record import Data
+from freerun.errors import DataError, FitError
+from freerun.linear.health import input_warnings
+from freerun.linear.runs import Run
+from freerun.linear.subspace.covariance import covariance
+from freerun.linear.subspace.hankel import Subspace, subspaces
+from freerun.linear.subspace.health import fit_warnings, pole_warnings
+from freerun.linear.subspace.problem import Records, Terms
+from freerun.linear.subspace.readings import pathways, pole_quantities
+from freerun.linear.subspace.runner import StateSpaceRunner, open_initials
+from freerun.linear.subspace.search import Found, Search, refine, regrouped, simplest, under
+from freerun.linear.subspace.sections import growth
+from freerun.linear.unstable import GROWTH
+from freerun.models.estimate import Estimate
+from freerun.models.statespace import StateSpace
+
+MOST_AUTOMATIC = 20
+# The last steps move no estimate by more than this share of its standard error.
+PRECISION = 0.01
+# A ramped input is clearly better when it gains what would pay for so many unknowns.
+CLEARLY = 3
+# A growing mode can always fit a little of the record's end. A real one leaves at most this share
+# of the best stable model's cost.
+DECISIVE = 0.5
+
+
+@dataclass(frozen=True)
+class Request:
+    """The checked arguments. None leaves a choice to the data."""
+
+    order: int | None
+    continuous: bool
+    initial: str
+    offset: bool | None
+    feedthrough: bool | None
+    max_iterations: int
+    white: bool
+
+
+def estimate_state_space(data: Sequence[Data], request: Request) -> Estimate:
+    """The engine behind `fit_ss`."""
+    runs = [Run.of(record, 1.0) for record in data]
+    records = Records(tuple(runs), None if request.continuous else data[0].dt)
+    stated = [{record.hold[i] for record in data} - {None} for i in range(len(data[0].inputs))]
+    ramped = tuple(request.continuous and "foh" in holds for holds in stated)
+    initials = open_initials(runs, request.initial)
+    terms = Terms(
+        initials[-1], request.offset is not False, request.feedthrough is not False, ramped
+    )
+    with np.errstate(all="ignore"):
+        views = subspaces(runs, request.order or 1, ramped)
+        found, most = _search(records, terms, views, request.order)
+        if request.continuous:
+            found = _choose_hold(found, [not holds for holds in stated], request)
+        found = simplest(found, initials, request.offset, request.feedthrough)
+        tolerance = 1e-3 if found.is_exact else PRECISION**2 / found.problem.count
+        found = refine(regrouped(found), request.max_iterations, tolerance)
+        notes = [
+            *fit_warnings(found, views, data[0].outputs),
+            *input_warnings(runs, data[0].inputs),
+        ]
+        if request.order is None and found.order == most and not found.is_white:
+            notes.append(f"the order search ended at its limit of {most}; give order to go higher")
+        return _assemble(found, data[0], request, notes)
+
+
+def _search(
+    records: Records, terms: Terms, views: list[Subspace], order: int | None
+) -> tuple[Found, int]:
+    """The best fit, and the highest order that was open to it."""
+    inputs, outputs = len(terms.ramped), len(records.counts)
+    spare = int(records.counts.sum()) - outputs * (inputs + 1) - 1
+    affordable = spare // (inputs + outputs + (terms.initial == "estimate") * len(records.runs))
+    most = min(views[0].most if views else 0, affordable)
+    if most < (order or 1):
+        raise DataError(
+            f"the record is too short for a state-space model of order {order or 1}: it has "
+            f"{int(records.counts.sum())} measured value(s); use more data or a lower order"
+        )
+    search = Search(records, terms, views)
+    if order is None:
+        most = max(min(most, affordable // 2, MOST_AUTOMATIC), 1)
+    found = search.at(order, most) if order else search.best(most)
+    if not found.is_white and _may_grow(found, views[0]):
+        search = Search(records, replace(terms, growth=GROWTH), views)
+        growing = search.at(order, most) if order else search.best(most)
+        if growing.local.cost < DECISIVE * found.local.cost and growing.order <= found.order:
+            found = growing
+    if not math.isfinite(found.local.cost):
+        raise FitError("no state-space model could be run on these data; try a lower order")
+    return found, most
+
+
+def _may_grow(found: Found, view: Subspace) -> bool:
+    """Whether a pole presses on the edge of stability, or the subspace estimate is past it."""
+    records = found.problem.records
+    first = view.spectrum(min(found.order, view.most), records.dt)
+    return any(growth(each.poles, records.dt).max() > 0 for each in (first, found.spectrum))
+
+
+def _choose_hold(found: Found, unstated: list[bool], request: Request) -> Found:
+    """Ramp the smooth inputs where that is clearly better, or spares the feedthrough."""
+    runs, terms = found.problem.records.runs, found.problem.terms
+    ramped = tuple(
+        flag or (unstated[i] and any(is_smooth(run.inputs[i]) for run in runs))
+        for i, flag in enumerate(terms.ramped)
+    )
+    if ramped == terms.ramped:
+        return found
+    # On even stamps a held input and a feedthrough mimic a ramp exactly, so compare without one.
+    held = simplest(found, [terms.initial], True, request.feedthrough)
+    other = under(found, replace(terms, ramped=ramped))
+    if other is None:
+        return found
+    lean = simplest(other, [terms.initial], True, request.feedthrough)
+    spared = held.problem.terms.feedthrough and not lean.problem.terms.feedthrough
+    margin = found.price(CLEARLY)
+    if spared:
+        return (
+            other if other.local.cost < found.local.cost * (1 + margin) or other.is_exact else found
+        )
+    return other if lean.local.cost < held.local.cost * math.exp(-margin) else found
+
+
+def _uncentred(found: Found, cov: Array) -> tuple[Array, Array]:
+    """Theta and its covariance for the signals as they were measured."""
+    form, theta = found.problem.form, found.theta.copy()
+    u, y = found.problem.levels
+    offsets = form.d[:, -1]
+    theta[offsets] += y
+    if not u.any():
+        return theta, cov
+    system, (state, slopes), change = form.matrices(theta), form.settled(theta, u), np.eye(len(cov))
+    theta[offsets] -= system.c @ state + system.d @ u
+    change[offsets] -= system.c @ slopes
+    change[offsets[:, None], form.c] -= state
+    change[offsets[:, None], form.d[:, :-1]] -= u
+    for slots in found.problem.slots * found.problem.has_states:
+        theta[slots[form.size :]] += state
+        change[slots[form.size :]] += slopes
+    return theta, change @ cov @ change.T
+
+
+def _entries(found: Found, record: Data) -> dict[str, int]:
+    """The name of each free entry of the matrices, and its slot in theta."""
+    form, slots = found.problem.form, {}
+    states = [f"x{k + 1}" for k in range(form.order)]
+    for span in form.spans:
+        slots |= {
+            f"a[{states[span.stop - 1]},{states[j]}]": j for j in range(span.start, span.stop)
+        }
+    for letter, grid, rows, columns in (
+        ("b", form.b, states, record.inputs),
+        ("c", form.c, record.outputs, states),
+        ("d", form.d[:, :-1], record.outputs, record.inputs),
+    ):
+        slots |= {f"{letter}[{rows[i]},{columns[j]}]": int(k) for (i, j), k in np.ndenumerate(grid)}
+    for name, slot in zip(record.outputs, form.d[:, -1].tolist(), strict=True):
+        slots[f"offset[{name}]" if form.outputs > 1 else "offset"] = slot
+    return {name: slot for name, slot in slots.items() if found.problem.free[slot]}
+
+
+def _assemble(found: Found, record: Data, request: Request, notes: list[str]) -> Estimate:
+    problem, form, dt = found.problem, found.problem.form, found.problem.records.dt
+    cov, lost = covariance(found, request.white)
+    theta, cov = _uncentred(found, cov)
+    system, shared = form.matrices(theta), cov[: form.size, : form.size]
+    a = system.a + bool(dt) * np.eye(form.order)
+    model = StateSpace(
+        a, system.b, system.c, system.d, dt=dt, inputs=record.inputs, outputs=record.outputs
+    )
+    entries = _entries(found, record)
+    slots, values = list(entries.values()), theta.copy()
+    values[: form.order] = np.concatenate([a[span.stop - 1, span] for span in form.spans])
+    signs = np.where(np.array(slots) < form.order, -1.0, 1.0)
+    reported = cov[np.ix_(slots, slots)] * signs * signs[:, None]
+    if undetermined := np.flatnonzero(lost[slots]).tolist():
+        reported[undetermined, undetermined] = math.inf
+        names = ", ".join(list(entries)[k] for k in undetermined)
+        notes.append(
+            f"the data do not determine {names}: the order is too high, or the input has too "
+            "little excitation. Use a lower order or a richer input"
+        )
+    modes = pathways(form, theta[: form.size], dt)
+    hold = tuple("foh" if flag else "zoh" for flag in problem.terms.ramped)
+    details = {"method": "subspace + oe", "order": form.order, "iterations": found.iterations}
+    details |= {"initial": problem.terms.initial}
+    if hold and not dt:
+        details["hold"] = hold[0] if len(set(hold)) == 1 else hold
+
+    def by_state(vector: Array) -> tuple[dict[str, float], ...]:
+        pieces = (vector[own[form.size :]].tolist() for own in problem.slots)
+        return tuple(dict(zip(model.state_names(), piece, strict=False)) for piece in pieces)
+
+    settled = problem.terms.initial != "zero"
+    return Estimate(
+        StateSpaceRunner(
+            model, form, frozen(theta[: form.size]), frozen(shared), hold, request.initial, settled
+        ),
+        dict(zip(entries, values[slots].tolist(), strict=True)),
+        reported,
+        found.simulated,
+        by_state(theta),
+        by_state(np.where(lost, math.inf, np.sqrt(np.abs(cov.diagonal())))),
+        found.converged,
+        details,
+        (*notes, *pole_warnings(found, modes, shared)),
+        tuple(pole_quantities(modes, shared, dt)),
+    )

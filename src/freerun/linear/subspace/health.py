@@ -1,0 +1,69 @@
+"""The reasons to doubt a state-space fit."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.linear.health import GONE
+from freerun.linear.subspace.hankel import Subspace
+from freerun.linear.subspace.readings import Pathway
+from freerun.linear.subspace.search import Found
+from freerun.linear.subspace.sections import growth
+from freerun.linear.unstable import GROWTH
+
+# A fit that leaves this share of an output's variance explains little of it.
+POOR = 0.5
+
+
+def fit_warnings(found: Found, views: Sequence[Subspace], names: Sequence[str]) -> Iterator[str]:
+    """About the minimum as a whole."""
+    records = found.problem.records
+    if not found.converged:
+        yield (
+            f"not converged after {found.iterations} iterations; the values may be off. "
+            "Raise max_iterations, or use a lower order"
+        )
+    left = np.array([np.concatenate(each).var() for each in found.errors]) / records.scales**2
+    if poor := [name for name, share in zip(names, left, strict=True) if share > POOR]:
+        yield f"the model explains less than half of the variance of {', '.join(poor)}"
+    if not found.is_white:
+        view = views[0]
+        poles = view.spectrum(min(max(view.order, 1), view.most), records.dt).poles
+        rate = growth(poles, records.dt).max()
+        if rate * records.duration > GROWTH and _recurs(view, rate, records.dt):
+            yield (
+                f"the subspace estimate is unstable (it grows at a rate of {rate:.3g}), which a "
+                "free run cannot follow, so this model is not; if the plant is unstable and was "
+                "measured under feedback, use fit_tf"
+            )
+
+
+def _recurs(view: Subspace, rate: float, dt: float | None) -> bool:
+    """Whether the growth is there at the next order too, as that of a real mode would be."""
+    poles = view.spectrum(min(max(view.order, 1) + 1, view.most), dt).poles
+    return bool(growth(poles, dt).max() > rate / 2)
+
+
+def pole_warnings(found: Found, pathways: Sequence[Pathway], cov: Array) -> Iterator[str]:
+    """About each pole."""
+    records = found.problem.records
+    even = all(run.stamps.t is None for run in records.runs)
+    for pathway in pathways:
+        pole, rate = pathway.pole.value, pathway.rate.value
+        subject = f"the pole at {pole.real:.4g}" + (f" ± {pole.imag:.4g}j" if pole.imag else "")
+        spread = math.hypot(pathway.pole.pair(cov)[1], pathway.pole.scaled(-1j).pair(cov)[1])
+        if rate.real * records.duration > 1e-6:
+            yield f"{subject} is unstable, so the free run grows without limit on a longer record"
+        elif abs(rate) * records.duration < 1:
+            yield (
+                f"{subject} is slower than the record is long, so it and the gain are "
+                "extrapolated; the record is too short, or the plant integrates"
+            )
+        elif not records.dt and (
+            -rate.real * records.step > GONE or (even and rate.imag * records.step > math.pi)
+        ):
+            yield f"{subject} is too fast for the sampling, which is too coarse to show it"
+        elif not spread < abs(pole - bool(records.dt)):
+            yield f"{subject} is less certain than its own size; a lower order may fit as well"

@@ -1,0 +1,291 @@
+"""The free-run error of a model in sections, as a least-squares problem.
+
+The cost is the geometric mean of the outputs' sums of squares: the likelihood when each has its own
+unknown variance, and blind to their units. At every point b, d, the offsets and the initial states
+are solved for exactly (variable projection), from the sums of the same pass over the data.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from freerun.arrays import Array, Indices, Mask
+from freerun.linear.runs import Run
+from freerun.linear.subspace.sections import Form, mirrored, write_design, write_generator
+from freerun.models.bank import BLOCK, SILENCE, Bank, Drive
+from freerun.models.transitions import padded
+from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
+from freerun.numerics.lanes import LANES
+from freerun.numerics.moments import accumulate
+
+# Errors below these shares of an output's spread and of its level count as an exact fit.
+EXACT, ROUNDING = 1e-9, 1e-13
+# A sum of squares that the linear solve cuts by more than this has lost its digits.
+CANCELLED = 1e-6
+# A continuous pole this many times faster than the shortest step is a feedthrough already.
+FASTEST = 1e4
+# Growth over a record that counts as none, which leaves room around an integrator.
+STABLE = 0.1
+
+
+@dataclass(frozen=True)
+class Records:
+    """The runs of a fit, with the sample time of a discrete model, and what scales them."""
+
+    runs: tuple[Run, ...]
+    dt: float | None
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.array([[y.count for y in run.outputs] for run in self.runs], float).sum(axis=0)
+
+    @cached_property
+    def duration(self) -> float:
+        return max(run.stamps.duration or run.stamps.dt for run in self.runs)
+
+    @cached_property
+    def step(self) -> float:
+        return min(run.stamps.dt for run in self.runs)
+
+    @cached_property
+    def input_levels(self) -> Array:
+        return np.mean([[u.mean() for u in run.inputs] for run in self.runs], axis=0)
+
+    @cached_property
+    def levels(self) -> Array:
+        sums = [[y.measured(y.values).sum() for y in run.outputs] for run in self.runs]
+        return np.sum(sums, axis=0) / np.maximum(self.counts, 1)
+
+    @cached_property
+    def scales(self) -> Array:
+        squares = [
+            [
+                np.square(y.measured(y.values) - level).sum()
+                for y, level in zip(run.outputs, self.levels, strict=True)
+            ]
+            for run in self.runs
+        ]
+        spread = np.sqrt(np.sum(squares, axis=0) / np.maximum(self.counts, 1))
+        return np.where(spread > 0, spread, 1.0)
+
+    @cached_property
+    def floors(self) -> Array:
+        """The least sum of squares of each output."""
+        error = EXACT * self.scales + ROUNDING * np.abs(self.levels)
+        return np.maximum(self.counts, 1) * error**2
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a model has besides its poles, b and c."""
+
+    initial: str
+    offset: bool
+    feedthrough: bool
+    ramped: tuple[bool, ...]
+    growth: float = STABLE  # the factors of e by which a mode may grow over the longest run
+
+
+@dataclass(frozen=True)
+class Local(DenseLinearisation):
+    """A linearisation, with the weight that it gives to each output's squared errors."""
+
+    weights: Array | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """With `known`, all but the initial states stay as they are given."""
+
+    records: Records
+    form: Form
+    terms: Terms
+    known: bool = False
+
+    @property
+    def count(self) -> int:
+        return int(self.records.counts.sum())
+
+    @cached_property
+    def size(self) -> int:
+        return self.form.size + self.has_states * len(self.records.runs) * self.form.order
+
+    @property
+    def has_states(self) -> bool:
+        return self.terms.initial == "estimate"
+
+    @cached_property
+    def levels(self) -> tuple[Array, Array]:
+        """What is taken off the inputs and outputs, where the offsets can make up for it."""
+        centred = self.terms.offset and not self.known
+        moved = centred and self.terms.initial != "zero"
+        return self.records.input_levels * moved, self.records.levels * centred
+
+    @cached_property
+    def free(self) -> Mask:
+        form, free = self.form, np.ones(self.size, dtype=np.bool_)
+        for pivot, span in zip(form.pivots, form.spans, strict=True):
+            free[form.c[pivot, span]] = False
+        free[form.d[:, :-1]], free[form.d[:, -1]] = self.terms.feedthrough, self.terms.offset
+        free[: form.size] &= not self.known
+        return free
+
+    @cached_property
+    def _not_linear(self) -> Mask:
+        return ~self.free | (np.arange(self.size) < self._first_linear)
+
+    @property
+    def _first_linear(self) -> int:
+        return self.form.order + self.form.c.size
+
+    @cached_property
+    def _columns(self) -> tuple[int, int]:
+        """Where the inputs and a constant follow the banks in a row, and where the errors do."""
+        direct = 2 * self.form.order * (self.form.inputs + self.has_states)
+        return direct, direct + self.form.inputs + 1
+
+    @cached_property
+    def _feeds(self) -> Indices:
+        return np.vstack([self.form.b.T, *[self.form.state(0)] * self.has_states])
+
+    @cached_property
+    def slots(self) -> list[Indices]:
+        """The entries of theta that act on each run."""
+        shared = np.arange(self.form.size)
+        return [
+            np.concatenate([shared, *[self.form.state(run)] * self.has_states])
+            for run in range(len(self.records.runs))
+        ]
+
+    def start(self, theta: Array) -> Array:
+        """A point with the denominators and c of `theta`, or with all of a known model."""
+        point, kept = np.zeros(self.size), self.form.size if self.known else self._first_linear
+        point[:kept] = theta[:kept]
+        return point
+
+    def design(self, theta: Array, run: int) -> Array:
+        """The derivatives by the run's `slots`, as combinations of the columns of its rows."""
+        form, own, (direct, used) = self.form, theta[self.slots[run]], self._columns
+        design = np.zeros((form.outputs, len(own), used))
+        write_design(own, form.edges, self._feeds, design)
+        design[np.arange(form.outputs)[:, None], form.d, np.arange(direct, used)] = 1.0
+        return design
+
+    def blocks(self, theta: Array, run: int, design: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Block by block: the first sample, the rows of signals, and the free run less `levels`."""
+        data, (direct, used) = self.records.runs[run], self._columns
+        linear = self._first_linear
+        response = np.ascontiguousarray((theta[self.slots[run]][linear:] @ design[:, linear:]).T)
+        width = padded(max(used + self.form.outputs, direct + LANES - 1))
+        space, banks = np.zeros((min(BLOCK, data.stamps.size), width)), self._banks(theta, data)
+        for start in range(0, data.stamps.size, BLOCK):
+            rows = space[: data.stamps.size - start]
+            for k, bank in enumerate(banks):
+                bank.fill(rows, k * bank.size, start)
+            for i, (u, level) in enumerate(zip(data.inputs, self.levels[0], strict=True)):
+                np.subtract(u[start : start + BLOCK], level, out=rows[:, direct + i])
+            rows[:, used - 1] = 1.0
+            yield start, rows, rows[:, :used] @ response
+
+    def _banks(self, theta: Array, run: Run) -> list[Bank]:
+        form, size, discrete = self.form, 2 * self.form.order, bool(self.records.dt)
+        generator = np.zeros((size + 2, padded(size + 2)))
+        speed = write_generator(theta, form.edges, discrete, generator)
+        rate, banks = None if discrete else speed, []
+        for u, ramped, level in zip(run.inputs, self.terms.ramped, self.levels[0], strict=True):
+            banks.append(Bank(generator, rate, run.stamps, Drive(u, ramped, float(level))))
+            if self.terms.initial == "steady":
+                firsts = form.edges[:-1]
+                banks[-1].state[firsts] = (u[0] - level) / theta[firsts]
+                banks[-1].state[firsts + form.order] = (u[0] - level) / theta[firsts] ** 2
+        if self.has_states:
+            banks.append(Bank(generator, rate, run.stamps, SILENCE))
+            banks[-1].state[form.edges[1:] - 1] = 1.0
+        return banks
+
+    def simulate(self, theta: Array, run: int) -> Array:
+        """The free run, `(samples, outputs)`."""
+        simulated = np.empty((self.records.runs[run].stamps.size, self.form.outputs))
+        for start, _, response in self.blocks(theta, run, self.design(theta, run)):
+            simulated[start : start + BLOCK] = response + self.levels[1]
+        return simulated
+
+    def _grams(self, theta: Array, run: int, design: Array) -> Array:
+        """For each output, the products of the signals and, last, its error."""
+        outputs, used = self.records.runs[run].outputs, self._columns[1]
+        owners = [o + 1 if len(y.weight) else 0 for o, y in enumerate(outputs)]
+        grams: dict[int, Array] = {}
+        for start, rows, response in self.blocks(theta, run, design):
+            for o, y in enumerate(outputs):
+                measured = y.values[start : start + BLOCK] - self.levels[1][o]
+                np.subtract(response[:, o], measured, out=rows[:, used + o])
+            grams = grams or {owner: np.zeros((rows.shape[1],) * 2) for owner in owners}
+            for owner, gram in grams.items():
+                weight = outputs[owner - 1].weight[start : start + BLOCK, None]
+                accumulate(rows * weight if owner else rows, used + len(outputs), gram)
+        own = np.empty((len(outputs), used + 1, used + 1))
+        for o, owner in enumerate(owners):
+            gram = grams[owner]
+            own[o] = gram[: used + 1, : used + 1]
+            own[o, used, :used] = own[o, :used, used] = gram[used + o, :used]
+            own[o, used, used] = gram[used + o, used + o]
+        return own
+
+    def _admitted(self, theta: Array) -> Array | None:
+        """The point with any pole that grows too fast mirrored, or None if it cannot be run."""
+        if not np.isfinite(theta).all():
+            return None
+        change, records = self.form.matrices(theta).a, self.records
+        poles, limit = np.linalg.eigvals(change), self.terms.growth / records.duration
+        if not records.dt and np.abs(poles).max() * records.step > FASTEST:
+            return None
+        if (mirrored(poles, records.dt, limit) != poles).any():
+            theta = theta.copy()
+            for span in self.form.spans:
+                roots = mirrored(np.linalg.eigvals(change[span, span]), records.dt, limit)
+                theta[span] = np.poly(roots).real[:0:-1]
+        return theta
+
+    def linearise(self, point: Array) -> Local:
+        """At the best linear parameters for the denominators and c of `point`."""
+        theta = point if self.known else self._admitted(point)
+        if theta is None:
+            return Local(point, math.inf, np.zeros(self.size), np.eye(self.size))
+        local, cut = self._projected(theta)
+        return self._projected(local.point)[0] if cut < CANCELLED else local
+
+    def _projected(self, theta: Array) -> tuple[Local, float]:
+        designs = [self.design(theta, run) for run in range(len(self.slots))]
+        grams = [self._grams(theta, run, design) for run, design in enumerate(designs)]
+        before = sum(gram[:, -1, -1] for gram in grams) + self.records.floors
+        local = self._normal(theta, designs, grams, before)
+        step = -local.gradient
+        factor = factorise(local.hessian, 0.0, self._not_linear)
+        substitute(factor, step)
+        for slots, design, gram in zip(self.slots, designs, grams, strict=True):
+            change = (step[slots] @ design)[:, :, None]
+            moved = gram[:, :-1, :-1] @ change
+            gram[:, -1, -1] += (change * (moved + 2 * gram[:, :-1, -1:])).sum(axis=(1, 2))
+            gram[:, :-1, -1:] += moved
+        theta = theta + step
+        after = np.abs(sum(gram[:, -1, -1] for gram in grams)) + self.records.floors
+        designs = [self.design(theta, run) for run in range(len(self.slots))]
+        local = self._normal(theta, designs, grams, after)
+        factor = factorise(local.hessian, 0.0, self._not_linear)
+        local = replace(local, curvature=reduced_curvature(local.hessian, factor))
+        return local, float((after / before).min())
+
+    def _normal(self, theta: Array, designs: list[Array], grams: list[Array], sums: Array) -> Local:
+        shares = self.records.counts / max(self.count, 1)
+        cost = float(np.exp(shares @ np.log(sums / self.records.scales**2)))
+        weights = cost * shares / sums
+        gradient, hessian = np.zeros(self.size), np.zeros((self.size, self.size))
+        for slots, design, gram in zip(self.slots, designs, grams, strict=True):
+            left = (design * self.free[slots, None]) @ (gram[:, :-1] * weights[:, None, None])
+            gradient[slots] += left[:, :, -1].sum(axis=0)
+            products = (left[:, :, :-1] @ design.transpose(0, 2, 1)).sum(axis=0)
+            hessian[slots[:, None], slots] += products * self.free[slots]
+        return Local(theta, cost if cost == cost else math.inf, gradient, hessian, None, weights)

@@ -1,0 +1,65 @@
+"""A fitted state-space model at work on other data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.data.record import Data
+from freerun.linear.rules import candidate_rules
+from freerun.linear.runs import Run, Series
+from freerun.linear.subspace.problem import Problem, Records, Terms
+from freerun.linear.subspace.search import Found, refine, simplest
+from freerun.linear.subspace.sections import Form
+from freerun.models.statespace import StateSpace
+from freerun.models.system import driving_record, require_sample_time
+
+
+@dataclass(frozen=True)
+class StateSpaceRunner:
+    """`theta` and `cov` are laid out as `form` says, without initial states."""
+
+    model: StateSpace
+    form: Form
+    theta: Array
+    cov: Array
+    hold: tuple[str, ...]
+    initial: str  # the fit's argument
+    settled: bool  # whether the fit started other than from zero
+
+    def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
+        """From zero where the fit was, and otherwise settled at the first input value."""
+        record = self._held(driving_record(self.model.dt, self.model.inputs, u, dt, t, None))
+        if initial is None:
+            initial = "steady" if self.settled else "zero"
+        return self.model.simulate(record, initial=initial) + self.theta[self.form.d[:, -1]]
+
+    def rerun(self, record: Data, *, horizon: int | None, warmup: int | None) -> Array:
+        """See `Runner.rerun`. Without a noise model, the free run is the prediction too."""
+        require_sample_time(record, self.model.dt)
+        record = self._held(record)
+        run = Run.of(record, 1.0)
+        if warmup is not None:
+            known = np.where(np.arange(len(record))[:, None] < warmup, record.y, np.nan)
+            run = replace(run, outputs=tuple(Series.of(y, run.stamps) for y in known.T))
+        initials = open_initials([run], self.initial, step_is_ambiguous=False)
+        if not any(y.count for y in run.outputs):
+            initials = ["steady" if self.settled else "zero"]
+        ramped = tuple(hold == "foh" and not self.model.dt for hold in record.hold)
+        terms = Terms(initials[-1], True, True, ramped)
+        problem = Problem(Records((run,), self.model.dt), self.form, terms, known=True)
+        with np.errstate(all="ignore"):
+            found = Found(problem, problem.linearise(problem.start(self.theta)))
+            if not np.isfinite(found.local.cost):
+                return self.simulate(record, dt=None, t=None, initial=None)
+            return simplest(refine(found), initials, True, True).simulated[0]
+
+    def _held(self, record: Data) -> Data:
+        hold = [stated or fitted for stated, fitted in zip(record.hold, self.hold, strict=True)]
+        return record._with({"hold": tuple(hold)})
+
+
+def open_initials(runs: list[Run], initial: str, step_is_ambiguous: bool = True) -> list[str]:
+    """The rules for the initial state that the argument leaves open, the most general last."""
+    return [rule.initial for rule in candidate_rules(runs, initial, False, step_is_ambiguous)]
