@@ -14,6 +14,7 @@ from freerun.linear.health import input_warnings, model_warnings
 from freerun.linear.naming import Naming
 from freerun.linear.report import Report, continuous_report
 from freerun.linear.request import Request
+from freerun.linear.rivals import widen_for_rivals
 from freerun.linear.runner import LinearRunner
 from freerun.models.estimate import Estimate, Quantity
 from freerun.models.transfer import TransferFunction
@@ -50,12 +51,14 @@ def assemble(
         orders = [(len(each.ar), len(each.ma)) if each else (0, 0) for each in runner.noise]
         details["noise"] = _one_or_each(request.naming.outputs, orders)
     warnings = [*input_warnings(runs, request.naming.inputs)]
+    user_cov = _user_covariance(request, views, cov)
     for view in views:
         warnings += [*view.outcome.notes, *model_warnings(view.outcome, view.cov, view.lost)]
+        warnings += widen_for_rivals(view.outcome, list(params), user_cov)
     return Estimate(
         runner=runner,
         params=params,
-        cov=_user_covariance(request, views, cov),
+        cov=user_cov,
         simulated=tuple(_simulated(outcomes, run) for run in range(len(runs))),
         initial=tuple({name: value for name, value, _ in run} for run in states),
         initial_stderr=tuple({name: error for name, _, error in run} for run in states),

@@ -45,6 +45,7 @@ class Outcome:
     limits: Limits | None = None
     user: Array | None = None
     notes: tuple[str, ...] = ()
+    rivals: tuple[Array, ...] = ()
 
 
 class Block:
@@ -113,7 +114,7 @@ class Block:
     def finish(self, minima: list[Found]) -> Outcome:
         """The default method from the search's minima on."""
         found = minima[0]
-        notes = found.notes
+        notes, rivals = found.notes, found.rivals
         if self.request.knowledge.start:
             start, free = self.started(found), unrestricted(found.problem)
             free = found.problem if mirrored(free, start) is start else free
@@ -131,7 +132,10 @@ class Block:
         ):
             found, feedback = self._against_feedback(found)
             notes += feedback
-        return replace(self.limited(found, minima[1:]), notes=notes)
+        outcome = self.limited(found, minima[1:])
+        # Limits or a noise model judge the other minima anew.
+        judged = outcome.limits or any(found.problem.structure.noise)
+        return replace(outcome, notes=notes, rivals=() if judged else rivals)
 
     def by_name(self, problem: Problem, theta: Array) -> Outcome:
         """A named method on `problem`, with the delays of `theta`."""

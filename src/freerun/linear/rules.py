@@ -33,6 +33,7 @@ class Found:
     solution: Refined
     final: bool = False  # whether it is refined to the end, and not just far enough to rank it
     notes: tuple[str, ...] = ()  # what the user should know about how it was chosen
+    rivals: tuple[Array, ...] = ()  # other minima that the data cannot rule out
 
     @property
     def local(self) -> DenseLinearisation:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +27,9 @@ FINALISTS, FINAL_ITERATIONS, FINAL_TOLERANCE = 2, 12, 1e-5
 # A quick search from rest is pursued if it comes within this factor of the best cost.
 COMPARABLE = 2.0
 TREND = 0.15  # a gain in log cost that always earns a slow pole its place
+# A minimum within this many noise variances of the best may be the true one: a spare pole placed
+# at the luckiest of all frequencies gains about that much.
+RIVAL, MOST_RIVALS = 12.0, 4
 APPROACH = 12  # the whole record over the part on which a fit comes close first
 
 
@@ -46,6 +50,7 @@ def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
         if problem.size <= SEARCHED:
             found = _second_look(search, found, rules)
         found = unstable_if_better(found, search.unstable, rules)
+        found = replace(found, rivals=_rivals(found, search))
     return [found, *(Found(problem, Solution(each, 0, False)) for each in search.found[1:3])]
 
 
@@ -78,6 +83,15 @@ def _without_trend(found: Found, search: Search) -> Found:
             ):
                 return other
     return found
+
+
+def _rivals(found: Found, search: Search) -> tuple[Array, ...]:
+    if found.is_exact or found.problem.structure.growth != "stable":
+        return ()
+    gap = min(RIVAL * inflation(found.errors) / found.problem.count, TREND)
+    return tuple(each.point for each in search.found if each.cost < (1 + gap) * search.best.cost)[
+        :MOST_RIVALS
+    ]
 
 
 def _as_found(search: Search) -> Found:

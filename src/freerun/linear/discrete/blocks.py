@@ -23,7 +23,8 @@ class PolynomialBlock(Block):
     guards_against_feedback = False  # the user has said what the noise model is
 
     def problem(self, ramped: tuple[bool, ...]) -> Problem:
-        paths, orders, dt = [], [], self.runs[0].stamps.dt
+        paths, dt = [], self.runs[0].stamps.dt
+        orders: list[int] = []
         for i, (poles, count, lag) in enumerate(self.lags()):
             if count:
                 paths += pieces(i, len(orders), poles, count, lag, dt)

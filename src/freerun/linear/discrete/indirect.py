@@ -56,9 +56,9 @@ def _indirect(block: Block, problem: Problem, theta: Array) -> Outcome:
     theta[layout.delay] = delays * dt
     theta[layout.plant_size :] = found.theta[found.problem.layout.plant_size :]
     for p, each in enumerate(polynomial_report(sampled, outcome, dt).paths[0]):
-        path = continuous_path(Ratio(each.num, each.den, 0.0, True), dt, structure.ramped[p])
-        theta[layout.a[p]] = path.den[:0:-1]
-        theta[layout.b[p]] = path.full_num[::-1][: structure.paths[p].zeros + 1]
+        ratio = continuous_path(Ratio(each.num, each.den, 0.0, True), dt, structure.ramped[p])
+        theta[layout.a[p]] = ratio.den[:0:-1]
+        theta[layout.b[p]] = ratio.full_num[::-1][: structure.paths[p].zeros + 1]
     solution = found.solution
     converted = methods.evaluated(problem, theta, solution.iterations, solution.converged)
     converted = methods.runnable(converted)
