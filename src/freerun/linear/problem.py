@@ -6,6 +6,7 @@ denominators and delays alone, and a start needs no numerator.
 """
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -38,6 +39,7 @@ FLOOR = 1e-23
 ROUNDING, TRUSTED, PASSES = 1e-15, 1e-8, 3
 # The noise's derivatives are taken before the linear solve, and are stale if it gains this much.
 STALE = 1e-2
+REMEMBERED = 8
 # A pole this many times faster than the sampling is as good as instant, and the search leaves it
 # there. No pole is followed beyond the second multiple.
 INSTANT, FASTEST = 1e3, 1e7
@@ -156,6 +158,11 @@ class Problem:
         upper += [path.delay[1] for path in structure.paths]
         return Bounds(np.array(lower), np.array(upper))
 
+    @cached_property
+    def _recent(self) -> deque[DenseLinearisation]:
+        """A refinement often starts where another has just stopped."""
+        return deque(maxlen=REMEMBERED)
+
     def blank(self) -> Array:
         """A theta with the least delays, and zero elsewhere."""
         theta = np.zeros(self.layout.size)
@@ -197,6 +204,9 @@ class Problem:
 
     def linearise(self, theta: Array) -> DenseLinearisation:
         """At the best linear unknowns for the rest of `theta`."""
+        for local in self._recent:
+            if local.point is theta:
+                return local
         for _ in range(PASSES):
             moments = self.moments(theta, theta) if self.can_run(theta) else None
             if moments is None:
@@ -206,6 +216,7 @@ class Problem:
             if not (stale or rounding > TRUSTED * local.cost + self.floor):
                 break
             theta = local.point
+        self._recent.appendleft(local)
         return local
 
     def moments(

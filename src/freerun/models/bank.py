@@ -216,8 +216,9 @@ def _run_even(
             slope = (values[0] - level - before) * per_time
         if k >= 0:
             at, lane = k * stride + column, width
-            store(rows, at, leading)
-            while True:
+            if size:
+                store(rows, at, leading)
+            while size:
                 lane -= LANES
                 moved = madd(splat(new), load(table, lane), splat(0.0))
                 if ramped:
@@ -231,10 +232,10 @@ def _run_even(
                     )
                 moved = mix(leading, table, TAPS * width + lane, width, moved)
                 if lane == 0:
+                    leading, now, then = moved, then, now
                     break
                 store(rows, at + lane, load(state, now + lane))
                 store(state, then + lane, moved)
-            leading, now, then = moved, then, now
             if extra > 0:
                 rows[k, column + size] = old if fraction > 0 or lagging else new
             if extra > 1:
