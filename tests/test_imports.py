@@ -60,4 +60,5 @@ def test_heavy_libraries_load_only_when_needed(code, unwanted):
 
 
 def test_every_public_name_resolves():
-    assert [getattr(freerun, name).__name__ for name in freerun.__all__] == freerun.__all__
+    names = [getattr(freerun, name).__name__.rpartition(".")[2] for name in freerun.__all__]
+    assert names == freerun.__all__

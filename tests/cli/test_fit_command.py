@@ -72,6 +72,43 @@ def test_orders_nest_by_output(log):
     assert params["a1"] == pytest.approx(1, rel=0.01)
 
 
+def test_no_structure_searches_for_one(log):
+    result = run_json(log, *COLUMNS, "--rows=:400", "--validate=400:", "--max-poles=3")
+    assert [result["structures"][0][name] for name in ("poles", "zeros", "delay")] == [1, 0, 0]
+    assert result["validation"]["rt2"] > 0.99
+    assert [check["passed"] for check in result["checks"]] == [True, True]
+    text = run(log, *COLUMNS)
+    assert text.stdout.index("chosen") < text.stdout.index("Fit of y") and not text.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "pole"),
+    [
+        ("--arx 1,1", "a1"),
+        ("--armax 1,1,1,1", "a1"),
+        ("--oe 1,1 --method sriv", "f1"),
+        ("--bj 1,0,auto,1 --method riv", "f1"),
+    ],
+)
+def test_discrete_models(log, options, pole):
+    params = run_json(log, *COLUMNS, *options.split())["params"]
+    assert params[pole] == pytest.approx(-np.exp(-0.1), abs=0.005)
+
+
+def test_discrete_orders_by_input(log):
+    frame = pd.read_csv(log)
+    frame.assign(v=np.random.default_rng(1).normal(size=len(frame))).to_csv(log, index=False)
+    params = run_json(log, "--inputs=u,v", "--outputs=y", "--oe=1:2,1:0,1:3")["params"]
+    assert {"b1[y,u]", "f1[y,u]", "b2[y,v]"} <= set(params) and "f1[y,v]" not in params
+
+
+@pytest.mark.parametrize(
+    "options", ["--states auto", "--states 1 --continuous", "--poles 1 --method indirect"]
+)
+def test_state_space_and_indirect_models(log, options):
+    assert run_json(log, *COLUMNS, *options.split())["rmse"] == pytest.approx(0.01, rel=0.1)
+
+
 def test_summary_is_the_default_output(log):
     output = run(log, *COLUMNS, *EQUATION, "--validate", log, "--warmup", 10).stdout
     assert "Fit of y from u: 600 samples" in output
@@ -88,7 +125,11 @@ def test_summary_is_the_default_output(log):
         (["--poles", 1, "--fixed", "a1"], "NAME=VALUE"),
         (["--poles", 1, "--segments", 3], "--segments does not apply"),
         (["--equation", "y[n] = a*y[n-1] + b*U[n-1]"], "U"),
-        ([], "--poles, --process, --equation"),
+        (["--zeros", 1], "give one of --poles"),
+        (["--poles", 1, "--oe", "1,1"], "give only one"),
+        (["--arx", "1"], "NA,NB[,NK]"),
+        (["--arx", "1:1,1"], "NA,NB[,NK]"),
+        (["--poles", 1, "--continuous"], "--continuous does not apply"),
         (["--poles", 1, "--zero"], "--zero does not apply"),
         (["--process", 3], "from 1 to 2"),
         (["--poles", 1, "--noise", 1], "AR,MA|auto"),

@@ -13,9 +13,12 @@ from freerun.cli.structures import choose_estimator
 
 EXAMPLES = """\b
 Examples:
+  freerun fit river.csv --outputs flow --inputs rain
   freerun fit river.csv --outputs flow --inputs rain --poles 2 --zeros 2 \\
       --rows :365 --validate 365: --plot river.png
   freerun fit step.csv --outputs temperature --inputs heater --process 1
+  freerun fit furnace.csv --outputs co2 --inputs gas --bj 3,0,2,1,3
+  freerun fit arm.csv --outputs x,y --inputs a,b --states auto --continuous
   freerun fit counts.csv --outputs y --equation "y[n] = r*y[n-1]*(1 - y[n-1])"
 """
 
@@ -43,7 +46,10 @@ def fit(
     plot: Path | None,
     **arguments: Any,
 ) -> None:
-    """Fit one model to the experiments in the CSV files."""
+    """Fit one model to the experiments in the CSV files.
+
+    Given no structure, it ranks continuous-time transfer functions and fits the best.
+    """
     for flag, value in (("--warmup", warmup), ("--horizon", horizon)):
         if value is not None and validate is None:
             raise click.UsageError(f"{flag} needs --validate")
@@ -57,12 +63,14 @@ def fit(
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", freerun.FitWarning)  # both outputs list them
-        result = estimator([record[rows or slice(None)] for record in records])
+        found = estimator([record[rows or slice(None)] for record in records])
+    search = None if isinstance(found, freerun.Fit) else found
+    result = found if isinstance(found, freerun.Fit) else found.best
     validation = result.validate(held_out, horizon=horizon, warmup=warmup) if held_out else None
 
     if json_output:
-        click.echo(as_json(result, validation))
+        click.echo(as_json(result, validation, search))
     else:
-        click.echo("\n\n".join(part.summary() for part in (result, validation) if part))
+        click.echo("\n\n".join(part.summary() for part in (found, validation) if part))
     if plot is not None:
         save_plot(result, validation, plot)

@@ -6,6 +6,7 @@ import click
 
 from freerun import __version__
 from freerun.cli.fit import fit
+from freerun.cli.signal import signal
 from freerun.errors import Error
 
 
@@ -19,7 +20,9 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=Commands, commands=[fit], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands, commands=[fit, signal], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="freerun")
 def main() -> None:
     """Fit dynamic models whose free run matches the measurements."""

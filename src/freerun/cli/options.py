@@ -30,6 +30,8 @@ READING = [
 ]
 
 MODEL = [
+    Option(["--max-poles"], type=int, metavar="N", help="The most to try, given no structure."),
+    Option(["--progress/--no-progress"], default=None, help="That search's bar, on a terminal."),
     Option(
         ["--poles"],
         type=values.COUNTS,
@@ -43,7 +45,7 @@ MODEL = [
     Option(
         ["--delay"],
         type=values.TIMES_OR_AUTO,
-        help="The dead time. Default: 0 with --poles, auto with --process.",
+        help="The dead time. Default: 0 with --poles, otherwise auto.",
     ),
     _switch("--integrator", "Fix one of the poles at 0."),
     Option(["--noise"], type=values.NOISE, help="The orders of an ARMA noise model."),
@@ -55,12 +57,20 @@ MODEL = [
     Option(
         ["--offset/--no-offset"], default=None, help="A constant on each output. Default: auto."
     ),
+    Option(["--arx"], type=values.ARX, help="Fit an ARX model. NB and NK by input: 2,3:1,1:4."),
+    Option(["--armax"], type=values.ARMAX, help="Fit an ARMAX model. A time series has NB 0."),
+    Option(["--oe"], type=values.OE, help="Fit a discrete-time output-error model."),
+    Option(["--bj"], type=values.BJ, help="Fit a Box-Jenkins model. ND may be auto."),
+    Option(["--states"], type=values.COUNT_OR_AUTO, help="Fit a state-space model."),
+    _switch("--continuous", "Make it continuous-time."),
+    Option(["--feedthrough/--no-feedthrough"], default=None, help="Its matrix D. Default: auto."),
     Option(["--equation"], metavar="TEXT", help="Fit the parameters of a formula."),
     Option(["--segments"], type=values.COUNT_OR_AUTO, help="Its segments in multiple shooting."),
     Option(
         ["--method"],
         metavar="NAME",
-        help="auto (the default); ls-svf, iv-svf, srivc, rivc or oe with --poles; "
+        help="auto (the default); ls-svf, iv-svf, srivc, rivc, oe or indirect with --poles; "
+        "sriv or pem with --oe; riv or pem with --bj; "
         "one-step, single or multiple with --equation.",
     ),
     Option(

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from freerun import Fit, Validation
-    from freerun.results.scores import Comparison
+    from freerun import Fit, Identification, Validation
 
 
-def as_json(fit: "Fit", validation: "Validation | None") -> str:
+def as_json(fit: "Fit", validation: "Validation | None", search: "Identification | None") -> str:
     """One object of strict JSON, with null for a number that is not finite."""
     derived = fit.derived.items()
     result = {
@@ -31,6 +30,8 @@ def as_json(fit: "Fit", validation: "Validation | None") -> str:
     }
     if validation is not None:
         result["validation"] = _scores(validation) | {"horizon": validation.horizon}
+    if search is not None:
+        result["structures"] = [asdict(row) for row in search.rows]
     return json.dumps(_plain(result), indent=2, allow_nan=False)
 
 
@@ -53,9 +54,11 @@ def save_plot(fit: "Fit", validation: "Validation | None", path: Path) -> None:
         raise click.ClickException(f"cannot write the plot to {path}: {error}") from error
 
 
-def _scores(result: "Comparison") -> dict[str, Any]:
+def _scores(result: "Fit | Validation") -> dict[str, Any]:
     scores = dict(zip(result.outputs, map(asdict, result.output_scores), strict=True))
-    return {"rt2": result.rt2, "rmse": result.rmse, "scores": scores}
+    fields = ("output", "input", "p_value", "passed")
+    checks = [{name: getattr(each, name) for name in fields} for each in result.checks.checks]
+    return {"rt2": result.rt2, "rmse": result.rmse, "scores": scores, "checks": checks}
 
 
 def _plain(value: Any) -> Any:

@@ -10,12 +10,12 @@ import click
 import freerun
 
 if TYPE_CHECKING:
-    from freerun import Data, Fit
+    from freerun import Data, Fit, Identification
 
 
 @dataclass(frozen=True)
 class Structure:
-    """The option that selects an estimator. Its value is the argument after the data."""
+    """The option that selects an estimator. Its value, or tuple of them, follows the data."""
 
     option: str
     estimator: str  # its name in the package, which imports it on first use
@@ -24,23 +24,35 @@ class Structure:
 STRUCTURES = (
     Structure("poles", "fit_tf"),
     Structure("process", "fit_process"),
+    Structure("arx", "fit_arx"),
+    Structure("armax", "fit_armax"),
+    Structure("oe", "fit_oe"),
+    Structure("bj", "fit_bj"),
+    Structure("states", "fit_ss"),
     Structure("equation", "fit_equation"),
 )
 
 
-def choose_estimator(settings: dict[str, Any]) -> Callable[[list["Data"]], "Fit"]:
+def choose_estimator(settings: dict[str, Any]) -> Callable[[list["Data"]], "Fit | Identification"]:
     """The call that `settings` describe. An option applies if the estimator has its keyword."""
     chosen = [structure for structure in STRUCTURES if structure.option in settings]
-    if len(chosen) != 1:
+    if len(chosen) > 1:
+        flags = " and ".join(_flag(structure.option) for structure in chosen)
+        raise click.UsageError(f"{flags} each say what to fit; give only one")
+    keywords = dict(settings)
+    arguments: tuple[Any, ...] = ()
+    if chosen:
+        option, estimator = chosen[0].option, getattr(freerun, chosen[0].estimator)
+        value, what = keywords.pop(option), f"a fit with {_flag(option)}"
+        arguments = value if isinstance(value, tuple) else (value,)
+    else:
         flags = ", ".join(_flag(structure.option) for structure in STRUCTURES)
-        raise click.UsageError(f"say what to fit with exactly one of {flags}")
-    option, estimator = chosen[0].option, getattr(freerun, chosen[0].estimator)
-    keywords = {name: value for name, value in settings.items() if name != option}
+        estimator, what = freerun.identify, f"the search for a structure; give one of {flags}"
     accepted = inspect.signature(estimator).parameters
     for name in keywords:
         if name not in accepted:
-            raise click.UsageError(f"{_flag(name)} does not apply to a fit with {_flag(option)}")
-    return lambda records: estimator(records, settings[option], **keywords)
+            raise click.UsageError(f"{_flag(name)} does not apply to {what}")
+    return lambda records: estimator(records, *arguments, **keywords)
 
 
 def _flag(name: str) -> str:

@@ -90,6 +90,32 @@ def _noise(text: str) -> tuple[int, int] | str:
     return ar, ma
 
 
+def _orders(names: str) -> Parsed:
+    """Those of a discrete-time model, with NK optional. Colons part one value per input."""
+
+    def order(name: str, text: str) -> Any:
+        if name == "ND" and text == "auto":
+            return text
+        per_input = name in ("NB", "NF", "NK") and ":" in text
+        return [int(each) for each in text.split(":")] if per_input else int(text)
+
+    def parse(text: str) -> tuple[Any, ...]:
+        items, required = _items(text), names.split(",")
+        expected = required + ["NK"] * (len(items) > len(required))
+        return tuple(order(name, item) for name, item in zip(expected, items, strict=True))
+
+    return Parsed(f"{names}[,NK]", parse)
+
+
+def _band(text: str) -> tuple[float, float]:
+    low, high = map(float, text.split(":"))
+    return low, high
+
+
+def _count_or_range(text: str) -> int | tuple[int, ...]:
+    return tuple(map(int, text.split(":", 1))) if ":" in text else int(text)
+
+
 def _initial(text: str) -> Any:
     if "=" in text:
         return _by_name(float)(text)
@@ -106,6 +132,9 @@ COUNT_OR_AUTO = Parsed("N|auto", lambda text: text if text == "auto" else int(te
 TIMES_OR_AUTO = Parsed(
     "TIME|auto[,..][/..]", _one_or_each(lambda text: text if text == "auto" else float(text))
 )
+ARX, ARMAX, OE, BJ = map(_orders, ("NA,NB", "NA,NB,NC", "NB,NF", "NB,NC,ND,NF"))
+BAND = Parsed("LOW:HIGH", _band)
+COUNT_OR_RANGE = Parsed("N|LEAST:MOST", _count_or_range)
 NOISE = Parsed("AR,MA|auto", _noise)
 HOLDS = Parsed("zoh|foh[,..]", _one_or_each(str))
 FILL = Parsed("previous|linear|NUMBER", number_or_word)

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ from freerun.results.validation import Validation, validate
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from freerun.results.residuals import ResidualChecks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +82,13 @@ class Fit(Comparison):
     def details(self) -> dict[str, Any]:
         """`method` and `iterations`, and where they apply `hold`, `segments` and `gap`."""
         return dict(self._estimate.details)
+
+    @cached_property
+    def checks(self) -> "ResidualChecks":
+        """Whether the residuals are white, and whether an input could still explain them."""
+        from freerun.results.residuals import check_residuals
+
+        return check_residuals(self._estimate.runner, self.records, self._runs, 0, fitted=True)
 
     def modes(self) -> "DataFrame":
         """The parallel pathways of a linear model: `tau`, `gain` and `share`, with errors."""

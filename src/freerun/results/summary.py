@@ -111,8 +111,13 @@ def _health(fit: "Fit") -> str:
     if iterations := details.pop("iterations", None):
         ending += f" after {counted(iterations, 'iteration')}"
     settings = (f"{name}: {text}" for name, value in details.items() if (text := _detail(value)))
-    lines = ["; ".join(settings), ending + ("" if fit.warnings else ", no warnings")]
-    lines += [f"warning: {message}" for message in fit.warnings]
+    ending += "" if fit.warnings else ", no warnings"
+    warnings = (f"warning: {message}" for message in fit.warnings)
+    return wrapped([fit.checks.verdict, "; ".join(settings), ending, *warnings])
+
+
+def wrapped(lines: Sequence[str]) -> str:
+    """Each line folded to the page, with empty ones left out."""
     return "\n".join(textwrap.fill(line, WIDTH, subsequent_indent="  ") for line in lines if line)
 
 

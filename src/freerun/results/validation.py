@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,25 +13,36 @@ from freerun.errors import DataError, FitError
 from freerun.models.estimate import Runner
 from freerun.results.scores import Comparison
 
+if TYPE_CHECKING:
+    from freerun.results.residuals import ResidualChecks
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation(Comparison):
     """The free run, or the `horizon`-step prediction, on records that were not fitted."""
 
     horizon: int | None
+    _runner: Runner
 
     @property
     def warmup(self) -> int:
         """How many samples of each record set the initial state, and are not scored."""
         return self._unscored
 
+    @cached_property
+    def checks(self) -> "ResidualChecks":
+        """Whether the residuals are white, and whether an input could still explain them."""
+        from freerun.results.residuals import check_residuals
+
+        return check_residuals(self._runner, self.records, self._runs, self.warmup, fitted=False)
+
     def summary(self) -> str:
-        """The scores, as text."""
-        from freerun.results.summary import describe_records, score_table
+        """The scores and the verdict on the residuals, as text."""
+        from freerun.results.summary import describe_records, score_table, wrapped
 
         warmup = f", after a warm-up of {self.warmup}" if self.warmup else ""
         title = f"Validation: {self._run_label()} on {describe_records(self.records)}{warmup}"
-        return f"{title}\n\n{score_table(self)}"
+        return f"{title}\n\n{score_table(self)}\n\n{wrapped([self.checks.verdict])}"
 
     def __repr__(self) -> str:
         return f"<Validation: {self._run_label()}, RT2 {self.rt2:.4f}, RMSE {self.rmse:.4g}>"
@@ -63,7 +76,7 @@ def validate(
                 "for the response alone, use simulate"
             )
     runs = tuple(runner.rerun(record, horizon=horizon, warmup=warmup) for record in records)
-    return Validation(records, runs, unscored, horizon)
+    return Validation(records, runs, unscored, horizon, runner)
 
 
 def _require_count(name: str, count: int | None, least: int) -> None:

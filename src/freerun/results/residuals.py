@@ -1,0 +1,239 @@
+"""What is left in the errors: colour, and anything that an input could still explain.
+
+Whiteness is Box and Pierce's test. The test on an input is a score test: the errors are regressed
+on the input's means over windows of lags that widen into the past, both sides filtered by an
+autoregression of the errors. It therefore holds for any input and any colour of noise, and sees
+slow misfits as well as fast ones. Every sum is scaled by its own terms, so noise that grows with
+the signal raises no alarm. Measured samples count as consecutive.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.data.record import Data
+from freerun.models.estimate import Runner
+from freerun.numerics.autoregression import fit_autoregression, sample_pieces
+from freerun.numerics.correlation import chi_square_score, innovations, lagged_products
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# How often a right model fails each kind of check, over all its channels; and the normal quantile
+# of a band that one correlation leaves as rarely.
+LEVEL, BAND = 0.01, 2.576
+# At most so many lags or windows, and at least so many samples for each.
+LAGS, WINDOWS, SAMPLES_PER_LAG, FEWEST_SAMPLES = 25, 16, 5, 20
+# The windows reach back over this share of the longest record.
+REACH = 0.25
+# Errors below this share of the measurements are rounding, and no noise to be tested.
+ROUNDING = 1e-9
+# Directions among the windows that are this much weaker than the strongest repeat the others.
+REPEATED = 1e-9
+# Each coefficient of the whitening filter costs this much, as in AIC. BIC leaves colour behind.
+PENALTY = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """One output's errors against their own past (`input` is None) or against one input.
+
+    `correlation` is given at `lags`, in samples, and leaves ±`band` by chance at one lag in a
+    hundred. With an input, both are whitened first, and at a positive lag the input came earlier.
+    `p_value` is NaN where nothing can be tested, and the check then counts as `passed`.
+    """
+
+    output: str
+    input: str | None
+    p_value: float
+    lags: Array
+    correlation: Array
+    band: Array
+    passed: bool = True
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ResidualChecks:
+    """The checks of all outputs. `one_step` says that a noise model's errors were tested."""
+
+    checks: tuple[Check, ...]
+    one_step: bool
+
+    @property
+    def white(self) -> bool:
+        """Whether no output's errors show colour."""
+        return all(check.passed for check in self.checks if check.input is None)
+
+    @property
+    def independent(self) -> bool:
+        """Whether no input says anything more about the errors."""
+        return all(check.passed for check in self.checks if check.input is not None)
+
+    @property
+    def table(self) -> "DataFrame":
+        """A row per check, with the largest correlation and its lag."""
+        import pandas as pd
+
+        rows = []
+        for check in self.checks:
+            k = int(np.abs(check.correlation).argmax()) if len(check.lags) else None
+            peak = (math.nan,) * 2 if k is None else (check.correlation[k], check.lags[k])
+            kind = "whiteness" if check.input is None else "input"
+            rows.append((check.output, kind, check.input, check.p_value, check.passed, *peak))
+        columns = ["output", "check", "input", "p_value", "passed", "largest", "lag"]
+        return pd.DataFrame(rows, columns=columns)
+
+    @property
+    def verdict(self) -> str:
+        """One sentence, with a part for each output where they differ."""
+        outputs = dict.fromkeys(check.output for check in self.checks)
+        findings = {o: _finding([c for c in self.checks if c.output == o]) for o in outputs}
+        distinct = set(findings.values())
+        each = distinct if len(distinct) == 1 else (f"{o} {text}" for o, text in findings.items())
+        advice = "" if self.independent else ", so the model misses something"
+        return f"{'one-step errors' if self.one_step else 'residuals'}: {'; '.join(each)}{advice}"
+
+    def __repr__(self) -> str:
+        return f"<{self.verdict}>"
+
+
+def check_residuals(
+    runner: Runner, records: Sequence[Data], runs: Sequence[Array], unscored: int, fitted: bool
+) -> ResidualChecks:
+    """Of `runs`, or of the one-step predictions where there is a noise model."""
+    noise = getattr(runner, "noise", ())
+    one_step = any(noise) and all(record.dt is not None for record in records)
+    if one_step:
+        runs = [runner.rerun(record, horizon=1, warmup=unscored or None) for record in records]
+    colour, relation = [], []
+    for o, output in enumerate(records[0].outputs):
+        errors = _Errors(records, runs, o, unscored)
+        spent = len(noise[o].ar) + len(noise[o].ma) if fitted and one_step and noise[o] else 0
+        colour.append(errors.whiteness(output, spent))
+        relation += [errors.against(output, name, i) for i, name in enumerate(records[0].inputs)]
+    checks = [
+        replace(check, passed=not check.p_value < LEVEL / len(kind))
+        for kind in (colour, relation)
+        for check in kind
+    ]
+    checks.sort(key=lambda check: records[0].outputs.index(check.output))
+    return ResidualChecks(tuple(checks), one_step)
+
+
+class _Errors:
+    """One output's errors about their mean: each record's, or pieces of a very long one's."""
+
+    def __init__(
+        self, records: Sequence[Data], runs: Sequence[Array], output: int, unscored: int
+    ) -> None:
+        self.places: list[tuple[Data, Array]] = []
+        self.pieces: list[Array] = []
+        size = 0.0
+        for record, run in zip(records, runs, strict=True):
+            y = record.y[:, output]
+            for rows in sample_pieces(unscored + np.flatnonzero(~np.isnan(y[unscored:]))):
+                if len(rows):
+                    self.places.append((record, rows))
+                    self.pieces.append(y[rows] - run[rows, output])
+                    size = max(size, float(np.abs(y[rows]).max()))
+        joined = np.concatenate([np.zeros(0), *self.pieces])
+        with np.errstate(all="ignore"):
+            spread = float(joined.std()) if len(joined) >= FEWEST_SAMPLES else math.nan
+        self.count, self.testable = len(joined), ROUNDING * size < spread < math.inf
+        if self.testable:
+            self.pieces = [(piece - joined.mean()) / spread for piece in self.pieces]
+            longest = max(map(len, self.pieces))
+            self.lags = max(1, min(LAGS, self.count // SAMPLES_PER_LAG, longest // 2))
+
+    def whiteness(self, output: str, spent: int) -> Check:
+        """`spent` degrees of freedom went to a noise model fitted on these very errors."""
+        if not self.testable:
+            return _untested(output, None)
+        lags = np.arange(1, self.lags + spent + 1)
+        correlation, error = _correlations(self.pieces, self.pieces, lags)
+        scores = correlation[error > 0] / error[error > 0]
+        p_value = _p_value(float(scores @ scores), len(scores) - spent)
+        return Check(output, None, p_value, lags, correlation, BAND * error)
+
+    def against(self, output: str, name: str, i: int) -> Check:
+        if not self.testable:
+            return _untested(output, name)
+        lags = np.arange(-self.lags, self.lags + 1)
+        inputs = innovations([record.u[rows, i] for record, rows in self.places])
+        correlation, error = _correlations(innovations(self.pieces), inputs, lags)
+        return Check(output, name, self._score_test(i), lags, correlation, BAND * error)
+
+    def _score_test(self, i: int) -> float:
+        reach = max(REACH * max(len(record) for record, _ in self.places), 2.0)
+        windows = max(2, min(WINDOWS, self.count // (2 * SAMPLES_PER_LAG)))
+        edges = np.unique(np.append(0, np.geomspace(1, reach, windows).astype(int)))
+        polynomial = fit_autoregression(self.pieces, PENALTY).polynomial
+        blocks = []
+        for (record, rows), piece in zip(self.places, self.pieces, strict=True):
+            if len(piece) >= len(polynomial):
+                u = record.u[:, i]
+                sums = np.append(0.0, np.cumsum(u[: rows[-1] + 1] - u[0]))
+                since = sums[np.maximum(rows + 1 - edges[:, None], 0)]
+                series = [piece, *(since[:-1] - since[1:] + u[0] * np.diff(edges)[:, None])]
+                blocks.append([np.convolve(each, polynomial, "valid") for each in series])
+        if not blocks:
+            return math.nan
+        columns = np.concatenate(blocks, axis=1)
+        sizes = np.abs(columns).max(axis=1)
+        columns -= columns.mean(axis=1, keepdims=True)
+        moving = np.abs(columns).max(axis=1) > ROUNDING * sizes
+        terms = columns[1:][moving[1:]] * columns[0]
+        if not (moving[0] and len(terms)):
+            return math.nan
+        terms /= np.linalg.norm(terms, axis=1, keepdims=True)
+        variances, directions = np.linalg.eigh(terms @ terms.T)
+        kept = variances > REPEATED * variances[-1]
+        scores = (terms.sum(axis=1) @ directions)[kept]
+        return _p_value(float(scores**2 @ (1 / variances[kept])), len(scores))
+
+
+def _correlations(
+    errors: Sequence[Array], others: Sequence[Array], lags: np.ndarray
+) -> tuple[Array, Array]:
+    """With `others` so many samples earlier, and their standard errors."""
+    reach = int(np.abs(lags).max())
+
+    def sums(power: int) -> Array:
+        total = np.zeros(2 * reach + 1)
+        for e, x in zip(errors, others, strict=True):
+            e, x = e**power, x**power
+            total[reach:] += lagged_products(e, x, reach)
+            total[:reach] += lagged_products(x, e, reach)[:0:-1]
+        return total[reach + lags]
+
+    scale = math.prod(math.sqrt(sum(x @ x for x in side)) for side in (errors, others)) or 1.0
+    return sums(1) / scale, np.sqrt(sums(2)) / scale
+
+
+def _p_value(statistic: float, freedom: int) -> float:
+    if freedom < 1:
+        return math.nan
+    return math.erfc(chi_square_score(statistic, freedom) / math.sqrt(2)) / 2
+
+
+def _untested(output: str, input: str | None) -> Check:
+    return Check(output, input, math.nan, np.zeros(0), np.zeros(0), np.zeros(0))
+
+
+def _finding(checks: Sequence[Check]) -> str:
+    colour, *inputs = checks
+    if math.isnan(colour.p_value):
+        return "not tested (too few, too small or not finite)"
+    tested = [check for check in inputs if not math.isnan(check.p_value)]
+    related = [str(check.input) for check in tested if not check.passed]
+    text = "white" if colour.passed else "coloured"
+    if related:
+        return f"{text}, {'but' if colour.passed else 'and'} correlated with {', '.join(related)}"
+    if not tested:
+        return text
+    unrelated = ", ".join(str(check.input) for check in tested)
+    return f"{text}, {'and' if colour.passed else 'but'} unrelated to {unrelated}"

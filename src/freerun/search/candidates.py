@@ -1,0 +1,145 @@
+"""Fitted structures for one output, and how the data judge between them.
+
+The likelihood of a structure is that of its errors under an autoregression of their own, so that
+a pole earns nothing by imitating coloured noise. The free run has a veto: a structure is out of the
+running if one that is no larger simulates as well, for its size.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.linear.problem import Problem
+from freerun.linear.rules import Found
+from freerun.numerics.autoregression import fit_autoregression
+
+# The data cannot tell structures apart whose BIC differs by less: odds of twenty to one.
+INDISTINCT = 6.0
+# However long the record, a parameter must explain one of these shares: of the squared error, or
+# of the output's variance. Otherwise the slightest nonlinearity would call for every pole on offer.
+SHARE_OF_ERROR, SHARE_OF_OUTPUT = 5e-3, 1e-5
+# The whitened fit starts next to its minimum, and is needed to half a unit of BIC.
+WHITENED_ITERATIONS, WHITENED_GAIN = 4, 0.5
+
+
+@dataclass(frozen=True, order=True)
+class Form:
+    """The structure of one path. `order` leaves out an integrator."""
+
+    order: int
+    zeros: int
+    delayed: bool
+
+    @property
+    def size(self) -> int:
+        """How many parameters it has."""
+        return self.order + self.zeros + 1 + self.delayed
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A structure at its best free run so far. `ramps` counts a hold that the data chose."""
+
+    found: Found
+    ramps: bool = False
+
+    @cached_property
+    def forms(self) -> tuple[Form, ...]:
+        structure = self.found.problem.structure
+        pairs = zip(structure.orders, structure.paths, strict=True)
+        return tuple(Form(order, path.zeros, path.delay_is_free) for order, path in pairs)
+
+    @property
+    def order(self) -> int:
+        return sum(form.order for form in self.forms)
+
+    @cached_property
+    def size(self) -> int:
+        return sum(form.size for form in self.forms) + self.ramps
+
+    @property
+    def error_variance(self) -> float:
+        """Of the free run."""
+        return self._errors[0]
+
+    @cached_property
+    def _errors(self) -> tuple[float, Array]:
+        """Their variance and their autoregression."""
+        errors = replace(self.found).errors  # from a copy, so that no record-long array is kept
+        noise = np.zeros(0) if self.found.is_exact else fit_autoregression(errors).polynomial[1:]
+        return float(np.concatenate(errors).var()), noise
+
+    @cached_property
+    def likelihood(self) -> tuple[float, int]:
+        """-2 ln L but for a constant, and how many parameters it took, the noise's included."""
+        found, problem, noise = self.found, self.found.problem, self._errors[1]
+        if len(noise):
+            whitened = replace(problem.altered(noise=(len(noise), 0)), noise_is_free=False)
+            start, tolerance = np.append(found.theta, noise), WHITENED_GAIN / problem.count
+            refined = Found(whitened, whitened.refine(start, WHITENED_ITERATIONS, tolerance))
+            found = min(found, refined, key=lambda each: each.cost)
+        return problem.count * math.log(found.cost / problem.count), self.size + len(noise)
+
+    @property
+    def aic(self) -> float:
+        deviance, parameters = self.likelihood
+        return deviance + 2 * parameters
+
+    @property
+    def bic(self) -> float:
+        deviance, parameters = self.likelihood
+        return deviance + math.log(self.found.problem.count) * parameters
+
+
+class Field:
+    """The best candidate of each structure that has been tried on one problem."""
+
+    def __init__(self, problem: Problem, on_trial: Callable[[], object]) -> None:
+        self.problem, self._on_trial = problem, on_trial
+        self.candidates: dict[tuple[tuple[Form, ...], bool], Candidate] = {}
+        outputs = [run.outputs[0] for run in problem.runs]
+        self.variance = float(np.concatenate([y.measured(y.values) for y in outputs]).var())
+
+    def enter(self, found: Found) -> Candidate:
+        """Keep a fit if it is its structure's best by a visible margin; return that best."""
+        self._on_trial()
+        ramps = found.problem.structure.ramped != self.problem.structure.ramped
+        new = Candidate(Found(found.problem, found.solution), ramps)
+        old = self.candidates.get((new.forms, ramps))
+        if old and not found.cost * (1 + WHITENED_GAIN / self.problem.count) < old.found.cost:
+            return old
+        if math.isfinite(found.cost):
+            self.candidates[new.forms, ramps] = new
+        return new
+
+    def free_run_score(self, candidate: Candidate) -> float:
+        """BIC as if the errors were white, with no parameter cheaper than a negligible gain."""
+        count = self.problem.count
+        least = min(each.found.cost for each in self.candidates.values()) / count
+        negligible = min(SHARE_OF_ERROR, SHARE_OF_OUTPUT * self.variance / least)
+        price = max(math.log(count), negligible * count)
+        return count * math.log(candidate.found.cost) + price * candidate.size
+
+    def ranked(self) -> list[Candidate]:
+        """Those in the running: the simplest that is as good as any, then the others by BIC."""
+        scores = {each: self.free_run_score(each) for each in self.candidates.values()}
+        running = [
+            each
+            for each, score in scores.items()
+            if not any(
+                other.size <= each.size and beside + INDISTINCT * (other.order > each.order) < score
+                for other, beside in scores.items()
+            )
+        ]
+        running.sort(key=lambda each: each.bic)
+        tied = [each for each in running if each.bic < running[0].bic + INDISTINCT]
+        best = min(tied, key=lambda each: (each.order, each.size))
+        return [best, *(each for each in running if each is not best)]
+
+    @property
+    def best(self) -> Candidate:
+        return self.ranked()[0]

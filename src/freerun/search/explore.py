@@ -1,0 +1,207 @@
+"""Which structures to try for one output, and in what order.
+
+One path on a short record climbs a ladder of orders, each searched afresh. Several paths take
+turns at that, each on what the others leave of the output, and a long record takes its first
+structures from short views. All end alike: the neighbours of the best structure are fitted from
+its poles, until it stays the best.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from freerun.linear.growth import unstable_if_better
+from freerun.linear.modes import WHITE, only_noise
+from freerun.linear.part import Part
+from freerun.linear.problem import Problem
+from freerun.linear.rules import Found
+from freerun.linear.runs import SHORTEST_VIEW, heads, thinned
+from freerun.linear.search import Search
+from freerun.numerics.correlation import colour_score
+from freerun.numerics.gauss_newton import Solution
+from freerun.search.candidates import Candidate, Field, Form
+from freerun.search.neighbours import Guess, Space, guesses_of, larger, nearby
+
+# A record longer than the first is explored through views of the second length, each thinned at
+# most so many times more than the last.
+LONG, VIEW, THINNING = 12_000, 4000, 20
+# A neighbour is refined only far enough to rank it: trials on a short record and on a long one,
+# and the least gain in noise variances.
+ITERATIONS, LONG_ITERATIONS, RANKING = 15, 4, 0.3
+# How many of a view's, or a single path's, structures are tried on the whole.
+FINALISTS = 2
+# Turns that each of several paths gets at most.
+TURNS = 3
+# Orders tried past the best while the errors still hold something: a resonance takes two.
+PATIENCE = 2
+
+
+class Explorer:
+    """Fills `field` with fitted structures."""
+
+    def __init__(self, problem: Problem, space: Space, on_trial: Callable[[], object]) -> None:
+        self.problem, self.space, self._on_trial = problem, space, on_trial
+        self.field = Field(problem, on_trial)
+        self._paths = len(problem.structure.paths)
+        self._long = problem.size > max(LONG, 2 * SHORTEST_VIEW * len(problem.runs))
+        self._visited: set[tuple[Candidate, int]] = set()
+
+    def run(self) -> Field:
+        """The field is empty only if no structure can be run."""
+        if self._long:
+            self._from_views()
+        elif self._paths > 1:
+            self._path_by_path()
+        else:
+            self._ladder()
+        moved = bool(self.field.candidates)
+        while moved:
+            moved = sum(map(self._climb, range(self._paths))) > 0
+        return self.field
+
+    def _ladder(self) -> None:
+        space = self.space
+        self._fit(self.problem, [[Guess(self.problem.blank()[:0], 0, None)]])
+        for order in range(1, space.most_order + 1):
+            for delayed in (False, True):
+                form = Form(order, order - 1 + space.integrator, delayed)
+                if space.allows([form], self.problem.count):
+                    self._fewer_zeros(self._search([form]))
+            if not self.field.candidates:
+                continue
+            best = self.field.best
+            if _is_explained(best) and best.order < order or best.order + PATIENCE <= order:
+                break
+
+    def _fewer_zeros(self, candidate: Candidate) -> None:
+        """One at a time, for as long as that pays."""
+        score = self.field.free_run_score
+        while candidate.forms[0].zeros and math.isfinite(candidate.found.cost):
+            (guess,) = guesses_of(candidate.found)
+            fewer = self._fit(candidate.found.problem, [[replace(guess, zeros=guess.zeros - 1)]])
+            if fewer is None or score(fewer) > score(candidate):
+                break
+            candidate = fewer
+
+    def _path_by_path(self) -> None:
+        first = Form(min(self.space.most_order, 1), 0, self.space.has_delay)
+        forms = [first] * self._paths
+        if not self.space.allows(forms, self.problem.count):
+            forms = [Form(0, 0, False)] * self._paths
+        self._search(forms)
+        for _ in range(TURNS if self.field.candidates else 0):
+            before = self.field.best
+            for p in range(self._paths):
+                found = self.field.best.found
+                part = Part(found.problem, found.theta, p).problem.altered(growth="stable")
+                for each in self._finalists(part, replace(self.space, smooth=())):
+                    (guess,) = guesses_of(each.found)
+                    self._fit(found.problem, [_with(found, p, guess)])
+            if self.field.best.forms == before.forms or _is_explained(self.field.best):
+                break
+
+    def _from_views(self) -> None:
+        for view in _views(self.problem):
+            exact = view.dt == self.problem.dt
+            for each in self._finalists(
+                view, self.space if exact else replace(self.space, smooth=())
+            ):
+                structure = each.found.problem.structure
+                ramped = (structure if exact else self.problem.structure).ramped
+                whole = self.problem.altered(growth=structure.growth, ramped=ramped)
+                self._fit(whole, [guesses_of(each.found)])
+            if self.field.candidates and _is_explained(self.field.best):
+                break
+
+    def _finalists(self, problem: Problem, space: Space) -> list[Candidate]:
+        field = Explorer(problem, space, self._on_trial).run()
+        return field.ranked()[:FINALISTS] if field.candidates else []
+
+    def _climb(self, p: int) -> bool:
+        """Vary one path of the best structure until that is the best still; whether it was new."""
+        moved = False
+        while ((best := self.field.best), p) not in self._visited:
+            self._visited.add((best, p))
+            moved, found = True, best.found
+            guess, explained = guesses_of(found)[p], _is_explained(best)
+            moves = list(nearby(guess, self.problem.dt))
+            if not (found.is_exact or self._long and explained):
+                moves += larger(guess, self.problem)
+            for rivals in moves:
+                self._fit(found.problem, [_with(found, p, each) for each in rivals])
+            if p == 0 and self.space.smooth:
+                self._other_hold(best)
+            if not self._long and self._paths == 1 and self.field.best is best:
+                self._look_again(best, explained)
+        return moved
+
+    def _look_again(self, best: Candidate, explained: bool) -> None:
+        """A structure in a poor minimum loses to a larger one, so search the runners-up too."""
+        for each in self.field.ranked()[: FINALISTS + 1]:
+            if (each, -1) in self._visited or not each.order or explained and each.size > best.size:
+                continue
+            search = Search(each.found.problem)
+            search.offer(each.found.theta)
+            search.improve(thorough=not explained, rounds=1)
+            self._visited.add((self.field.enter(_as_found(search)), -1))
+
+    def _other_hold(self, best: Candidate) -> None:
+        """A zero or a delay may be standing in for the half sample by which the holds differ."""
+        problem, guesses = best.found.problem, guesses_of(best.found)
+        flags = enumerate(problem.structure.ramped)
+        other = problem.altered(ramped=tuple(f != (i in self.space.smooth) for i, f in flags))
+        self._fit(other, [guesses])
+        self._fit(other, [[replace(each, zeros=max(each.zeros - 1, 0)) for each in guesses]])
+        self._fit(other, [[replace(each, delay=None) for each in guesses]])
+
+    def _search(self, forms: Sequence[Form]) -> Candidate:
+        """From no start at all."""
+        search = Search(self.space.shaped(self.problem, forms)).run(thorough=False)
+        found = _as_found(search)
+        if search.unstable and math.isfinite(found.cost) and not search.certain:
+            found = unstable_if_better(found, search.unstable, [self.problem.structure.rule])
+        return self.field.enter(found)
+
+    def _fit(self, like: Problem, rivals: Iterable[Sequence[Guess]]) -> Candidate | None:
+        """Refine the best of some starts for one structure, if that is on offer."""
+        rivals = list(rivals)
+        if not self.space.allows([guess.form for guess in rivals[0]], like.count):
+            return None
+        starts = [self.space.started(like, guesses) for guesses in rivals]
+        problem, theta = starts[0]
+        if len(starts) > 1:
+            trials = (problem.linearise(start) for _, start in starts)
+            theta = min(trials, key=lambda local: local.cost).point
+        iterations = LONG_ITERATIONS if self._long else ITERATIONS
+        solution = problem.refine(theta, iterations, RANKING / problem.count)
+        return self.field.enter(Found(problem, solution))
+
+
+def _with(found: Found, p: int, guess: Guess) -> list[Guess]:
+    guesses = guesses_of(found)
+    guesses[p] = guess
+    return guesses
+
+
+def _as_found(search: Search) -> Found:
+    return Found(search.problem, Solution(search.best, 0, False))
+
+
+def _is_explained(candidate: Candidate) -> bool:
+    """Whether nothing is left in the errors that an input could account for."""
+    found = candidate.found
+    return (
+        found.is_exact
+        or colour_score(found.errors) < WHITE
+        or only_noise(found.problem, found.errors)
+    )
+
+
+def _views(problem: Problem) -> Iterator[Problem]:
+    """The beginning of the record, then ever longer spans as means over windows."""
+    yield problem.on(heads(problem.runs, VIEW))
+    ramped, coarsest = problem.structure.ramped, problem.size / VIEW
+    count = math.ceil(math.log(coarsest) / math.log(THINNING))
+    for k in range(1, count + 1):
+        runs = thinned(problem.runs, math.ceil(coarsest ** (k / count)), VIEW, ramped)
+        yield problem.on(runs).altered(ramped=(True,) * len(ramped))

@@ -1,0 +1,109 @@
+"""The result of `identify`: the best fit, and the structures that it was chosen from."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from freerun.display.text import counted, table
+from freerun.linear.modes import white_covariance
+from freerun.linear.rules import Found
+from freerun.results.fit import Fit
+from freerun.search.candidates import Candidate, Field
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+SHOWN = 8  # structures of each output in the summary
+
+
+@dataclass(frozen=True)
+class Row:
+    """One structure. With several inputs, `poles`, `zeros` and `delay` hold a value for each."""
+
+    output: str
+    poles: Any
+    zeros: Any
+    delay: Any
+    parameters: int
+    rt2: float
+    yic: float
+    aic: float
+    bic: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Identification:
+    """`best` is the fit of the chosen structure, which leads each output's `rows`."""
+
+    best: Fit
+    rows: tuple[Row, ...]
+
+    @property
+    def table(self) -> "DataFrame":
+        """A row per structure: each output's chosen one first, then its others by BIC."""
+        import pandas as pd
+
+        frame = pd.DataFrame([asdict(row) for row in self.rows])
+        return frame if len(self.best.outputs) > 1 else frame.drop(columns="output")
+
+    def summary(self) -> str:
+        """The leading structures of each output, then the summary of the best fit."""
+        return "\n\n".join([*map(self._ranking, self.best.outputs), self.best.summary()])
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<Identification: {counted(len(self.rows), 'structure')}; best {self.best!r}>"
+
+    def _ranking(self, output: str) -> str:
+        rows = [row for row in self.rows if row.output == output]
+        lines = [("", "poles", "zeros", "delay", "RT2", "YIC", "ΔAIC", "ΔBIC")]
+        for row in rows[:SHOWN]:
+            structure = (_listed(each) for each in (row.poles, row.zeros, row.delay))
+            criteria = (row.yic, row.aic - rows[0].aic, row.bic - rows[0].bic)
+            mark = "chosen" * (row is rows[0])
+            lines.append((mark, *structure, f"{row.rt2:.5f}", *(f"{c:.1f}" for c in criteria)))  # type: ignore[arg-type]
+        title = f"Structures for {output} from {', '.join(self.best.inputs)}"
+        count = f"the first {len(lines) - 1} of {len(rows)} tried"
+        return f"{title}: {count}\n\n{table(lines, '<>>>>>>>')}"
+
+
+def rows_of(field: Field, output: str, unit: float) -> list[Row]:
+    """Each structure under its better hold, the chosen one first."""
+    ranked: dict[Any, Candidate] = {}
+    for each in (field.best, *sorted(field.candidates.values(), key=lambda each: each.bic)):
+        ranked.setdefault(each.forms, each)
+    return [_row(each, field.variance, output, unit) for each in ranked.values()]
+
+
+def _row(candidate: Candidate, variance: float, output: str, unit: float) -> Row:
+    found, forms = candidate.found, candidate.forms
+    problem = found.problem
+    unexplained = candidate.error_variance / variance if variance else math.nan
+    by_input = (
+        [form.order + problem.structure.integrator for form in forms],
+        [form.zeros for form in forms],
+        (found.theta[problem.layout.delay] * unit).tolist(),
+    )
+    poles, zeros, delay = (each[0] if len(each) == 1 else tuple(each) for each in by_input)
+    size, yic = sum(form.size for form in forms), _yic(found, unexplained)
+    return Row(
+        output, poles, zeros, delay, size, 1 - unexplained, yic, candidate.aic, candidate.bic
+    )
+
+
+def _yic(found: Found, unexplained: float) -> float:
+    """Young's criterion, over the coefficients; infinite if the data do not determine them."""
+    layout = found.problem.layout
+    slots = np.r_[(*layout.a, *layout.b)]
+    cov, determined = white_covariance(found.problem, found.local)
+    with np.errstate(all="ignore"):
+        doubt = np.mean(np.abs(cov.diagonal()[slots]) / found.theta[slots] ** 2)
+        return float(np.log(unexplained * doubt)) if determined else math.inf
+
+
+def _listed(values: Any) -> str:
+    return ",".join(f"{value:.4g}" for value in np.atleast_1d(values))

@@ -1,0 +1,137 @@
+"""`identify`: from a record to the simplest transfer function that explains it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from freerun.data.hold import is_smooth
+from freerun.data.record import Data, as_records
+from freerun.display.progress import progress_bar
+from freerun.errors import DataError, FitError
+from freerun.estimators.arguments import check_choice, check_count, check_number
+from freerun.estimators.continuous import MOST_POLES, fit_tf
+from freerun.estimators.linear import INITIAL_RULES
+from freerun.linear.block import Block
+from freerun.linear.chart import Naming
+from freerun.linear.request import Request, Shape
+from freerun.linear.runs import Run, time_unit_for
+from freerun.models.knowledge import Knowledge
+from freerun.search.candidates import Candidate
+from freerun.search.explore import Explorer
+from freerun.search.identification import Identification, Row, rows_of
+from freerun.search.neighbours import SAMPLES_PER_PARAMETER, Space
+
+
+def identify(
+    data: Data | Sequence[Data],
+    *,
+    max_poles: int = 8,
+    delay: float | str = "auto",
+    integrator: bool = False,
+    noise: tuple[int, int] | str | None = None,
+    initial: str = "auto",
+    offset: bool | str = "auto",
+    progress: bool = True,
+) -> Identification:
+    """Choose the poles, zeros and delay of a continuous-time transfer function, and fit it.
+
+    The choice is the simplest structure that the data cannot tell from the best, whatever the
+    colour of the noise. Each path has at most `max_poles`. With `delay="auto"` it is tried with a
+    dead time and without; a time is taken as known. `progress` shows a bar, on a terminal only.
+    The other arguments are those of `fit_tf`; `noise` applies to the final fit alone.
+    """
+    records = as_records(data)
+    for name, flag in (("integrator", integrator), ("progress", progress)):
+        check_choice(name, flag, (False, True))
+    check_count("max_poles", max_poles, 1, MOST_POLES)
+    check_choice("initial", initial, INITIAL_RULES)
+    check_choice("offset", offset, ("auto", True, False))
+    known = None if isinstance(delay, str) and delay == "auto" else _known_delay(delay)
+    _require_enough(records)
+
+    naming = Naming(records[0].inputs, records[0].outputs)
+    request = Request(
+        naming,
+        ((Shape(1, 0, known),) * len(naming.inputs),) * len(naming.outputs),
+        Knowledge(),
+        integrator=integrator,
+        initial="estimate" if initial == "measured" else initial,
+        offset=None if offset == "auto" else bool(offset),
+    )
+    unit = time_unit_for(records)
+    runs = [Run.of(record, unit) for record in records]
+    ramped, smooth = _holds(records)
+    rows: list[Row] = []
+    forms, start = [], {}
+    with progress_bar("identify", len(naming.outputs), "output", progress) as bar:
+        for o, output in enumerate(naming.outputs):
+            block = Block(request, runs, (o,), unit)
+            problem = block.problem(ramped).altered(growth="stable")
+            delays = problem.structure.paths[0].delay
+            space = Space(max_poles - integrator, integrator, delays, smooth)
+            field = Explorer(problem, space, bar.trial).run()
+            if not field.candidates:
+                raise FitError(f'no model of "{output}" can be run on the data; check their scale')
+            rows += rows_of(field, output, unit)
+            forms.append(field.best.forms)
+            start |= _as_start(block, field.best)
+            bar.stage()
+        best = fit_tf(
+            records,
+            [[form.order + integrator for form in row] for row in forms],
+            [[form.zeros for form in row] for row in forms],
+            delay=[["auto" if form.delayed else known or 0.0 for form in row] for row in forms],
+            noise=noise,
+            integrator=integrator,
+            initial=initial,
+            offset=offset,
+            start=start,
+        )
+    return Identification(best, tuple(rows))
+
+
+def _known_delay(delay: object) -> float:
+    time = check_number('delay, unless it is "auto",', delay)
+    if time < 0:
+        raise FitError(f"delay must be a time of zero or more; got {delay!r}")
+    return time
+
+
+def _require_enough(records: Sequence[Data]) -> None:
+    inputs, outputs = records[0].inputs, records[0].outputs
+    if not inputs or not outputs:
+        raise DataError(
+            "identify needs an input and an output; fit a time series with fit_arx or fit_armax"
+        )
+    counts = sum(np.count_nonzero(~np.isnan(record.y), axis=0) for record in records)
+    least = 2 * SAMPLES_PER_PARAMETER * len(inputs)
+    for name, count in zip(outputs, np.atleast_1d(counts), strict=True):
+        if count < least:
+            raise DataError(
+                f'the record is too short to choose a structure: "{name}" has {count} measured '
+                f"sample(s), and needs {least}; use more data, or give the structure to fit_tf"
+            )
+
+
+def _holds(records: Sequence[Data]) -> tuple[tuple[bool, ...], tuple[int, ...]]:
+    """Which inputs are stated to be ramped, and which are smooth with no hold stated."""
+    stated = [set(each) - {None} for each in zip(*(r.hold for r in records), strict=True)]
+    smooth = tuple(
+        i
+        for i, holds in enumerate(stated)
+        if not holds and any(is_smooth(record.u[:, i]) for record in records)
+    )
+    return tuple("foh" in holds for holds in stated), smooth
+
+
+def _as_start(block: Block, candidate: Candidate) -> dict[str, float]:
+    """Its denominators and estimated delays by name, so that the final fit is at least as good."""
+    problem = candidate.found.problem
+    chart, layout = block.chart(problem), problem.layout
+    values = chart.user(candidate.found.theta)
+    free = {layout.delay.start + p for p, form in enumerate(candidate.forms) if form.delayed}
+    return {
+        name: float(values[slot])
+        for name, slot in chart.slots().items()
+        if slot < layout.delay.start or slot in free
+    }
