@@ -224,3 +224,16 @@ def test_fit_states_its_health(make, options, cause):
         fit = fr.fit_tf(make(), **options)
     assert cause in " ".join(fit.warnings)
     assert [str(each.message) for each in issued] == list(fit.warnings)
+
+
+def test_small_signal_on_a_huge_offset():
+    data = record([2], [3, 1])
+    moved = fr.fit_tf(fr.Data(1e9 + 1e-3 * data.y, 1e6 + 1e-3 * data.u, dt=0.1), 1)
+    plain = fr.fit_tf(data, 1, initial=moved.details["initial"], offset=True)
+    assert moved.model.den == pytest.approx(plain.model.den, rel=1e-4)
+    assert moved.model.gain == pytest.approx(plain.model.gain, rel=1e-4)
+
+
+def test_record_of_one_sample_among_others():
+    data = record([2], [1.5, 1])
+    assert fr.fit_process([data, data[:1]], 2).rt2 > 0.99

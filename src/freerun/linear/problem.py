@@ -32,8 +32,9 @@ Refined = Solution[DenseLinearisation]
 
 # A step that gains less moves no estimate by a hundredth of its error on a million samples.
 TOLERANCE = 1e-10
-# Rounding in the filters hides a cost below this share of the output's energy.
-FLOOR = 1e-23
+# Rounding in the filters hides a cost below this share of the output's energy about its first
+# value, and rounding in the data this share of all its energy.
+FLOOR, LEVEL_FLOOR = 1e-23, 1e-34
 # The moments lose about this share of what the linear solve takes off the cost. When that is more
 # than `TRUSTED` of what is left, the pass is repeated from the better numerators.
 ROUNDING, TRUSTED, PASSES = 1e-15, 1e-8, 3
@@ -132,8 +133,10 @@ class Problem:
         for run in self.runs:
             for y, weight in zip(run.outputs, self.weights, strict=True):
                 some = y.values[:: 1 + len(y.values) // 4096]
-                energy += weight * float(some @ some) * len(y.values) / len(some)
-        return FLOOR * energy + 1e-300
+                moving = some - some[0]
+                squares = FLOOR * float(moving @ moving) + LEVEL_FLOOR * float(some @ some)
+                energy += weight * squares * len(y.values) / len(some)
+        return energy + 1e-300
 
     @cached_property
     def nonlinear(self) -> Mask:

@@ -46,7 +46,7 @@ class AnchoredBank:
         balanced, (scale, _) = linalg.matrix_balance(
             generator[:size, :size].T, permute=False, separate=True
         )
-        slow = GROWTH / 2 / stamps.duration
+        slow = GROWTH / 2 / (stamps.duration or stamps.dt)
         form, basis, calm = linalg.schur(balanced, sort=lambda real, imaginary: real < slow)
         decaying, growing = form[:calm, :calm], form[calm:, calm:]
         if 0 < calm < size:
