@@ -60,11 +60,11 @@ def cd_player(path):
         return np.mean(1 - (late.y - simulated[1024:]).var(axis=0) / late.y.var(axis=0))
 
     print("CD player arm, RT2 on the second half: order, freerun, N4SID without and with d")
-    for order in (2, 3, 4, 5, 6, 8, 10, "auto"):
+    for order in (*range(2, 11), "auto"):
         fit = fr.fit_ss(early, order)
         states = fit.details["order"]
         peers = [n4sid(early.y, early.u, states, d).simulate(data.u) for d in (False, True)]
-        scores = map(score, [fit.simulate(data.u), *peers])
+        scores = map(score, [fit.simulate(data.u, initial=fit.initial[0] or None), *peers])
         print(f"  {order:>4} {states:3}", *(f"{each:10.4g}" for each in scores))
 
 

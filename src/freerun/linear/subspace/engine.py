@@ -18,9 +18,8 @@ from freerun.linear.subspace.health import fit_warnings, pole_warnings
 from freerun.linear.subspace.problem import Records, Terms
 from freerun.linear.subspace.readings import pathways, pole_quantities
 from freerun.linear.subspace.runner import StateSpaceRunner, open_initials
-from freerun.linear.subspace.search import Found, Search, refine, regrouped, simplest, under
-from freerun.linear.subspace.sections import growth
-from freerun.linear.unstable import GROWTH
+from freerun.linear.subspace.search import Found, best_fit, refine, regrouped, simplest, under
+from freerun.models.bank import BLOCK
 from freerun.models.estimate import Estimate
 from freerun.models.statespace import StateSpace
 
@@ -29,9 +28,8 @@ MOST_AUTOMATIC = 20
 PRECISION = 0.01
 # A ramped input is clearly better when it gains what would pay for so many unknowns.
 CLEARLY = 3
-# A growing mode can always fit a little of the record's end. A real one leaves at most this share
-# of the best stable model's cost.
-DECISIVE = 0.5
+# After an estimated state, new runs start settled unless that is this much farther off than zero.
+FARTHER = 3.0
 
 
 @dataclass(frozen=True)
@@ -87,25 +85,12 @@ def _search(
             f"the record is too short for a state-space model of order {order or 1}: it has "
             f"{int(records.counts.sum())} measured value(s); use more data or a lower order"
         )
-    search = Search(records, terms, views)
     if order is None:
         most = max(min(most, affordable // 2, MOST_AUTOMATIC), 1)
-    found = search.at(order, most) if order else search.best(most)
-    if not found.is_white and _may_grow(found, views[0]):
-        search = Search(records, replace(terms, growth=GROWTH), views)
-        growing = search.at(order, most) if order else search.best(most)
-        if growing.local.cost < DECISIVE * found.local.cost and growing.order <= found.order:
-            found = growing
+    found = best_fit(records, terms, views, order, most)
     if not math.isfinite(found.local.cost):
         raise FitError("no state-space model could be run on these data; try a lower order")
     return found, most
-
-
-def _may_grow(found: Found, view: Subspace) -> bool:
-    """Whether a pole presses on the edge of stability, or the subspace estimate is past it."""
-    records = found.problem.records
-    first = view.spectrum(min(found.order, view.most), records.dt)
-    return any(growth(each.poles, records.dt).max() > 0 for each in (first, found.spectrum))
 
 
 def _choose_hold(found: Found, unstated: list[bool], request: Request) -> Found:
@@ -153,7 +138,8 @@ def _uncentred(found: Found, cov: Array) -> tuple[Array, Array]:
 
 def _entries(found: Found, record: Data) -> dict[str, int]:
     """The name of each free entry of the matrices, and its slot in theta."""
-    form, slots = found.problem.form, {}
+    form = found.problem.form
+    slots: dict[str, int] = {}
     states = [f"x{k + 1}" for k in range(form.order)]
     for span in form.spans:
         slots |= {
@@ -202,7 +188,16 @@ def _assemble(found: Found, record: Data, request: Request, notes: list[str]) ->
         pieces = (vector[own[form.size :]].tolist() for own in problem.slots)
         return tuple(dict(zip(model.state_names(), piece, strict=False)) for piece in pieces)
 
-    settled = problem.terms.initial != "zero"
+    settled = problem.terms.initial == "steady"
+    if problem.has_states:
+        head = record[:BLOCK]
+        free = found.simulated[0][:BLOCK] - theta[form.d[:, -1]]
+        steady, zero = (
+            np.linalg.norm((model.simulate(head, initial=rule) - free) / problem.records.scales)
+            for rule in ("steady", "zero")
+        )
+        # The steady state of a very slow pole is far from anything that the record has seen.
+        settled = bool(steady <= FARTHER * zero)
     return Estimate(
         StateSpaceRunner(
             model, form, frozen(theta[: form.size]), frozen(shared), hold, request.initial, settled

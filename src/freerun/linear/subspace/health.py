@@ -12,6 +12,7 @@ from freerun.linear.subspace.readings import Pathway
 from freerun.linear.subspace.search import Found
 from freerun.linear.subspace.sections import growth
 from freerun.linear.unstable import GROWTH
+from freerun.numerics.dense import invert_information
 
 # A fit that leaves this share of an output's variance explains little of it.
 POOR = 0.5
@@ -25,6 +26,11 @@ def fit_warnings(found: Found, views: Sequence[Subspace], names: Sequence[str]) 
             f"not converged after {found.iterations} iterations; the values may be off. "
             "Raise max_iterations, or use a lower order"
         )
+    if weak := _weak_states(found):
+        yield (
+            f"{weak} of the {found.order} state(s) explain no more than chance would; "
+            "a lower order would fit as well"
+        )
     left = np.array([np.concatenate(each).var() for each in found.errors]) / records.scales**2
     if poor := [name for name, share in zip(names, left, strict=True) if share > POOR]:
         yield f"the model explains less than half of the variance of {', '.join(poor)}"
@@ -34,10 +40,26 @@ def fit_warnings(found: Found, views: Sequence[Subspace], names: Sequence[str]) 
         rate = growth(poles, records.dt).max()
         if rate * records.duration > GROWTH and _recurs(view, rate, records.dt):
             yield (
-                f"the subspace estimate is unstable (it grows at a rate of {rate:.3g}), which a "
-                "free run cannot follow, so this model is not; if the plant is unstable and was "
+                f"the subspace estimate is unstable (growth rate {rate:.3g}), which a "
+                "free run cannot follow, so it is left out; if the plant is unstable and was "
                 "measured under feedback, use fit_tf"
             )
+
+
+def _weak_states(found: Found) -> int:
+    """How many are in sections that take no more off the cost than chance could."""
+    problem, form, weak = found.problem, found.problem.form, 0
+    linear = np.flatnonzero(problem.free & (np.arange(problem.size) >= form.order + form.c.size))
+    hessian = found.local.hessian[np.ix_(linear, linear)]
+    inverse = invert_information(hessian)[0]
+    for span in form.spans:
+        states = [own[form.size :][span] for own in problem.slots]
+        slots = np.concatenate([form.b[span].ravel(), *states])
+        at, size = np.searchsorted(linear, slots), span.stop - span.start
+        block = invert_information(inverse[np.ix_(at, at)])[0]
+        gain = found.theta[slots] @ block @ found.theta[slots]
+        weak += size * bool(gain < found.local.cost * found.chance * size)
+    return weak
 
 
 def _recurs(view: Subspace, rate: float, dt: float | None) -> bool:
@@ -52,7 +74,7 @@ def pole_warnings(found: Found, pathways: Sequence[Pathway], cov: Array) -> Iter
     even = all(run.stamps.t is None for run in records.runs)
     for pathway in pathways:
         pole, rate = pathway.pole.value, pathway.rate.value
-        subject = f"the pole at {pole.real:.4g}" + (f" ± {pole.imag:.4g}j" if pole.imag else "")
+        subject = f"the pole at {pole.real:.6g}" + (f" ± {pole.imag:.4g}j" if pole.imag else "")
         spread = math.hypot(pathway.pole.pair(cov)[1], pathway.pole.scaled(-1j).pair(cov)[1])
         if rate.real * records.duration > 1e-6:
             yield f"{subject} is unstable, so the free run grows without limit on a longer record"

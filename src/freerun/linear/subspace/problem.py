@@ -23,12 +23,15 @@ from freerun.numerics.moments import accumulate
 
 # Errors below these shares of an output's spread and of its level count as an exact fit.
 EXACT, ROUNDING = 1e-9, 1e-13
-# A sum of squares that the linear solve cuts by more than this has lost its digits.
-CANCELLED = 1e-6
+# A sum of squares below this share of the terms that cancel in it needs a pass of its own.
+CANCELLED = 1e-8
 # A continuous pole this many times faster than the shortest step is a feedthrough already.
 FASTEST = 1e4
 # Growth over a record that counts as none, which leaves room around an integrator.
 STABLE = 0.1
+# An input this many spreads from zero is centred, to keep the digits of the normal equations.
+# Others are not, since no offset makes up for that under an integrator.
+DISTANT = 30.0
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,11 @@ class Records:
 
     @cached_property
     def input_levels(self) -> Array:
-        return np.mean([[u.mean() for u in run.inputs] for run in self.runs], axis=0)
+        """The mean of each input that keeps far from zero, and zero for the others."""
+        means = np.array([[u.mean() for u in run.inputs] for run in self.runs])
+        spreads = np.array([[u.std() for u in run.inputs] for run in self.runs])
+        level, spread = means.mean(axis=0), np.hypot(spreads.max(axis=0), means.std(axis=0))
+        return level * (np.abs(level) > DISTANT * spread)
 
     @cached_property
     def levels(self) -> Array:
@@ -254,10 +261,11 @@ class Problem:
         theta = point if self.known else self._admitted(point)
         if theta is None:
             return Local(point, math.inf, np.zeros(self.size), np.eye(self.size))
-        local, cut = self._projected(theta)
-        return self._projected(local.point)[0] if cut < CANCELLED else local
+        local, trusted = self._projected(theta, retry=True)
+        return local if trusted else self._projected(local.point, retry=False)[0]
 
-    def _projected(self, theta: Array) -> tuple[Local, float]:
+    def _projected(self, theta: Array, retry: bool) -> tuple[Local, bool]:
+        """And whether its cost has kept its digits. If not, only a `retry` takes the step."""
         designs = [self.design(theta, run) for run in range(len(self.slots))]
         grams = [self._grams(theta, run, design) for run, design in enumerate(designs)]
         before = sum(gram[:, -1, -1] for gram in grams) + self.records.floors
@@ -265,18 +273,22 @@ class Problem:
         step = -local.gradient
         factor = factorise(local.hessian, 0.0, self._not_linear)
         substitute(factor, step)
+        terms = before
         for slots, design, gram in zip(self.slots, designs, grams, strict=True):
             change = (step[slots] @ design)[:, :, None]
+            sizes = np.sqrt(gram.diagonal(axis1=1, axis2=2)[:, :-1, None])
+            terms = terms + (np.abs(change) * sizes).sum(axis=(1, 2)) ** 2
             moved = gram[:, :-1, :-1] @ change
             gram[:, -1, -1] += (change * (moved + 2 * gram[:, :-1, -1:])).sum(axis=(1, 2))
             gram[:, :-1, -1:] += moved
-        theta = theta + step
         after = np.abs(sum(gram[:, -1, -1] for gram in grams)) + self.records.floors
-        designs = [self.design(theta, run) for run in range(len(self.slots))]
-        local = self._normal(theta, designs, grams, after)
-        factor = factorise(local.hessian, 0.0, self._not_linear)
-        local = replace(local, curvature=reduced_curvature(local.hessian, factor))
-        return local, float((after / before).min())
+        trusted = bool((after > CANCELLED * terms).all())
+        if trusted or retry:
+            theta = theta + step
+            designs = [self.design(theta, run) for run in range(len(self.slots))]
+            local = self._normal(theta, designs, grams, after)
+            factor = factorise(local.hessian, 0.0, self._not_linear)
+        return replace(local, curvature=reduced_curvature(local.hessian, factor)), trusted
 
     def _normal(self, theta: Array, designs: list[Array], grams: list[Array], sums: Array) -> Local:
         shares = self.records.counts / max(self.count, 1)

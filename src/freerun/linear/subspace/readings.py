@@ -24,6 +24,7 @@ class Pathway:
         return Uncertain(float(self.gains[output, input]), self.gradients[output, input])
 
 
+@np.errstate(all="ignore")  # an exact integrator has an infinite gain
 def pathways(form: Form, theta: Array, dt: float | None) -> list[Pathway]:
     """Fastest first."""
     system, found = form.matrices(theta), []

@@ -14,6 +14,7 @@ from freerun.linear.subspace.search import Found, refine, simplest
 from freerun.linear.subspace.sections import Form
 from freerun.models.statespace import StateSpace
 from freerun.models.system import driving_record, require_sample_time
+from freerun.numerics.gauss_newton import TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class StateSpaceRunner:
             found = Found(problem, problem.linearise(problem.start(self.theta)))
             if not np.isfinite(found.local.cost):
                 return self.simulate(record, dt=None, t=None, initial=None)
-            return simplest(refine(found), initials, True, True).simulated[0]
+            return simplest(refine(found, tolerance=TOLERANCE), initials, True, True).simulated[0]
 
     def _held(self, record: Data) -> Data:
         hold = [stated or fitted for stated, fitted in zip(record.hold, self.hold, strict=True)]

@@ -8,22 +8,36 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.linear.health import GONE
 from freerun.linear.rules import COLOURED, inflation, price
 from freerun.linear.subspace.hankel import Subspace
 from freerun.linear.subspace.problem import Local, Problem, Records, Terms
 from freerun.linear.subspace.sections import Spectrum, growth, mirrored, sectioned
-from freerun.numerics.correlation import colour_score
+from freerun.linear.unstable import GROWTH
+from freerun.numerics.autoregression import fit_autoregression
+from freerun.numerics.correlation import chi_square_score, colour_score, dependence
 from freerun.numerics.gauss_newton import minimise
 
 # Trials between regroupings of the poles, and in all while fits are only being ranked.
 ROUND, RANKING = 12, 36
 # Ranking stops at a gain of this many times the variance of one sample, or this share of the cost.
 ROUGH, ROUGHEST = 1.0, 2e-3
+# Refining a start is taken to gain at most this many times what its first step predicts.
+HOPE = 5.0
 # Coloured errors make chance gains larger, but this share of the cost is always worth a state.
 WORTHWHILE = 0.15
+# This share is enough for one that also shows once the colour is taken out of the errors.
+VISIBLE = 0.02
 # Starts are refined, best first, until the errors are white, and no more of them than this.
 STARTS = 4
+# A growing mode can always fit a little of the record's end. A real one leaves at most this share
+# of the best stable model's cost.
+DECISIVE = 0.5
+# Where one state fewer multiplies the cost by this, two fewer are not worth a try.
+RUINOUS = 1.5
+LASTING = 3.0  # a mode is as slow as a record over which it turns or decays by less than this
 WHITE = 3.0  # the highest `colour_score` of white errors
+LAGS, COMPARED = range(16), 16_384  # of the inputs that errors are tested against, and samples
 NEGLIGIBLE = 100.0  # errors within this factor of the floor are those of an exact fit
 _NONE_HELD = np.zeros(0, dtype=np.bool_)
 
@@ -64,22 +78,74 @@ class Found:
         ]
 
     @cached_property
-    def _inexact(self) -> list[list[Array]]:
-        pairs = zip(self.errors, self.problem.records.floors, strict=True)
-        return [each for each, floor in pairs if sum(e @ e for e in each) > NEGLIGIBLE * floor]
+    def _inexact(self) -> list[int]:
+        """The outputs of which more than rounding is left."""
+        records, weights = self.problem.records, self.local.weights
+        if weights is None:
+            return list(range(len(records.counts)))
+        sums = self.local.cost * records.counts / max(self.problem.count, 1) / weights
+        return np.flatnonzero(sums > NEGLIGIBLE * records.floors).tolist()
 
     @property
     def is_exact(self) -> bool:
         return not self._inexact
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether nothing suggests a better minimum, such as a pole that has run off."""
+        records = self.problem.records
+        gone = not records.dt and -self.spectrum.poles.real.min() * records.step > GONE
+        return self.converged and not gone and self.is_white
+
+    @property
+    def follows_drift(self) -> bool:
+        """Whether it has more modes as slow as the record than integrators would explain."""
+        records = self.problem.records
+        rates = np.abs(self.spectrum.poles) / (records.dt or 1.0)
+        return (
+            bool((rates * records.duration < LASTING).sum() > max(2, len(records.counts)))
+            and not self.is_white
+        )
+
     @cached_property
     def colour(self) -> float:
-        return max(map(inflation, self._inexact), default=1.0)
+        return max((inflation(self.errors[o]) for o in self._inexact), default=1.0)
 
     @cached_property
     def is_white(self) -> bool:
         """Whether the errors leave nothing that another minimum could explain."""
-        return all(colour_score(each) < WHITE for each in self._inexact)
+        coloured = any(colour_score(self.errors[o]) > WHITE for o in self._inexact)
+        return self.is_exact or not (coloured or self._follows_inputs())
+
+    def _follows_inputs(self) -> bool:
+        """A mode that is missing leaves errors as white as its input, but correlated with it."""
+        runs = self.problem.records.runs
+        longest = max(range(len(runs)), key=lambda k: runs[k].stamps.size)
+        run, simulated = runs[longest].head(COMPARED), self.simulated[longest][:COMPARED]
+        errors = [(y.values - simulated[:, o]) * y.weights() for o, y in enumerate(run.outputs)]
+        changes = [np.diff(u, prepend=u[0]) for u in run.inputs]
+        sums = [dependence([e], [u], LAGS) for e in errors for u in changes]
+        return bool(sums) and chi_square_score(sum(sums), len(sums) * len(LAGS)) > 1.5 * WHITE
+
+    @cached_property
+    def whitened(self) -> float:
+        """The log of the cost, but for a constant, if the errors' colour were taken out."""
+        records = self.problem.records
+        variances = np.array([fit_autoregression(each).variance for each in self.errors])
+        logs = np.log(variances + records.floors / records.counts)
+        return float(records.counts @ logs) / self.problem.count
+
+    @property
+    def chance(self) -> float:
+        """What a state must take off the log of the cost when the errors are white (BIC)."""
+        problem, form = self.problem, self.problem.form
+        unknowns = form.inputs + form.outputs + problem.has_states * len(problem.records.runs)
+        return unknowns * math.log(problem.count) / max(problem.count - problem.size, 1)
+
+    @property
+    def charge(self) -> float:
+        """The same for errors of this colour."""
+        return max(self.chance, min(self.chance * self.colour, WORTHWHILE))
 
     def price(self, unknowns: int) -> float:
         return price(self.problem, unknowns, self.colour)  # type: ignore[arg-type]
@@ -127,17 +193,48 @@ def regrouped(found: Found) -> Found:
     return other if other.local.cost <= found.local.cost * (1 + 1 / problem.count) else found
 
 
-class Search:
+def best_fit(
+    records: Records, terms: Terms, views: Sequence[Subspace], order: int | None, most: int
+) -> Found:
+    """At `order`, or the best up to `most`. It is stable unless growth is clearly better."""
+    stable = _Search(records, terms, views)
+    found = stable.at(order, most) if order else stable.best(most)
+    clear = min(max(views[0].order, 1), found.order)
+    spectra = views[0].spectrum(clear, records.dt), found.spectrum
+    if not any(growth(each.poles, records.dt).max() > 0 for each in spectra):
+        return found
+
+    def is_better(other: Found) -> bool:
+        saved = found.order - other.order
+        bar = math.exp(other.charge * saved) if saved > 0 else DECISIVE
+        grows = growth(other.spectrum.poles, records.dt).max() * records.duration > terms.growth
+        return bool(grows and other.local.cost < bar * found.local.cost)
+
+    free = replace(terms, growth=GROWTH)
+    poles = found.spectrum.poles
+    foremost = found.spectrum.keep(growth(poles, records.dt) == growth(poles, records.dt).max())
+    probes = [refine(begin(records, free, each), ROUND) for each in (*spectra, foremost)]
+    if not any(map(is_better, probes)):
+        return found
+    growing = _Search(records, free, views, probes)
+    other = growing.at(order, most) if order else growing.best(most)
+    return other if is_better(other) else found
+
+
+class _Search:
     """The best fit at each order that has been tried, under the most general terms."""
 
-    def __init__(self, records: Records, terms: Terms, views: Sequence[Subspace]) -> None:
+    def __init__(
+        self, records: Records, terms: Terms, views: Sequence[Subspace], fits: Sequence[Found] = ()
+    ) -> None:
         self._records, self._terms, self._views = records, terms, views
-        self._fits: dict[int, Found] = {}
+        worst_first = sorted(fits, key=lambda found: -found.local.cost)
+        self._fits = {found.order: found for found in worst_first}
         self._tried: set[bytes] = set()
 
     def at(self, order: int, most: int) -> Found:
-        """At a given order. If its errors are coloured, the orders around it offer more starts."""
-        if not self._fit(order).is_white:
+        """At a given order. If that fit is in doubt, the orders around it offer more starts."""
+        if not self._fit(order).is_sound:
             for other in (order - 2, order - 1, order + 2, order + 1, order):
                 if 1 <= other <= most:
                     self._fit(other)
@@ -150,8 +247,9 @@ class Search:
         while True:
             best = self._leader()
             # One more state may gain nothing where a pair would, and one fewer may split a pair.
-            steps = (-1,) if best.is_white else (-1, -2, 1, 2, 3)
-            steps += (1,) * (not best.is_exact) + (-2,) * bool(best.spectrum.poles.imag.any())
+            below = self._fits.get(best.order - 1)
+            steps = [-1] if below and below.local.cost > RUINOUS * best.local.cost else [-1, -2]
+            steps += [] if best.is_exact else [1] if best.is_white else [1, 2, 3]
             moves = [(best.order, best.order + step) for step in steps]
             moves = [move for move in moves if 1 <= move[1] <= most and move not in visited]
             if not moves:
@@ -161,18 +259,18 @@ class Search:
 
     def _leader(self) -> Found:
         fits = [self._fits[order] for order in sorted(self._fits)]
+        fits = [found for found in fits if not found.follows_drift] or fits
         closest = min(fits, key=lambda found: found.local.cost)
         if closest.is_exact:
             return next(found for found in fits if found.is_exact)
-        charge = self._charge(closest)
-        return min(fits, key=lambda found: math.log(found.local.cost) + charge * found.order)
-
-    def _charge(self, found: Found) -> float:
-        """What a state must take off the log of the cost: BIC, raised for coloured errors."""
-        form, count = found.problem.form, found.problem.count
-        unknowns = form.inputs + form.outputs + found.problem.has_states * len(self._records.runs)
-        chance = unknowns * math.log(count) / max(count - found.problem.size, 1)
-        return max(chance, min(chance * found.colour, WORTHWHILE))
+        charge, chance = closest.charge, closest.chance
+        best = min(fits, key=lambda found: math.log(found.local.cost) + charge * found.order)
+        for found in fits:
+            more = found.order - best.order
+            visible = more > 0 and found.local.cost < best.local.cost * math.exp(-VISIBLE * more)
+            if visible and found.whitened + chance * more < best.whitened:
+                best = found
+        return best
 
     def _fit(self, order: int, rival: Found | None = None) -> Found:
         starts = []
@@ -181,14 +279,14 @@ class Search:
                 self._tried.add(key)
                 starts.append(begin(self._records, self._terms, spectrum))
         for found in sorted(starts, key=lambda start: start.local.cost)[:STARTS]:
-            hopeless = False
+            hopeless = not math.isfinite(found.local.cost)
             if rival is not None and rival.is_white and not rival.is_exact:
-                needed = rival.local.cost * math.exp(self._charge(rival) * (rival.order - order))
-                hopeless = found.local.cost - 3 * found.local.step(0.0, _NONE_HELD)[1] > needed
+                needed = rival.local.cost * math.exp(rival.charge * (rival.order - order))
+                hopeless = found.local.cost - HOPE * found.local.step(0.0, _NONE_HELD)[1] > needed
             found = found if hopeless else refine(found)
             if order not in self._fits or found.local.cost < self._fits[order].local.cost:
                 self._fits[order] = found
-            if (rival is not None and rival.is_white) or self._fits[order].is_white:
+            if (rival is not None and rival.is_white) or self._fits[order].is_sound:
                 break
         return self._fits[order]
 
@@ -235,7 +333,7 @@ def under(found: Found, terms: Terms, bar: float = math.inf) -> Found | None:
     """The same poles refitted under other terms, if that brings the cost below `bar`."""
     problem = replace(found.problem, terms=terms)
     other = Found(problem, problem.linearise(problem.start(found.theta)), found.iterations)
-    if not other.local.cost - 2 * other.local.step(0.0, _NONE_HELD)[1] < bar:
+    if not other.local.cost - HOPE * other.local.step(0.0, _NONE_HELD)[1] < bar:
         return None
     other = refine(other)
     return other if other.local.cost < bar else None

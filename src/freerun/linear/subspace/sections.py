@@ -113,7 +113,7 @@ def growth(poles: Roots, dt: float | None) -> Array:
     return np.log(np.maximum(np.abs(1 + poles), 1e-300)) / dt if dt else poles.real
 
 
-def mirrored(poles: Roots, dt: float | None, limit: float) -> Roots:
+def mirrored(poles: np.ndarray, dt: float | None, limit: float) -> np.ndarray:
     """With those that grow faster than `limit` reflected in the edge of stability."""
     images = 1 / (1 + poles.conj()) - 1 if dt else -poles.conj()
     return np.where(growth(poles, dt) <= limit, poles, images)
