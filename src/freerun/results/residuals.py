@@ -5,19 +5,22 @@ on the input's means over windows of lags that widen into the past, both sides f
 autoregression of the errors. It therefore holds for any input and any colour of noise, and sees
 slow misfits as well as fast ones. Every sum is scaled by its own terms, so noise that grows with
 the signal raises no alarm. Measured samples count as consecutive.
+
+Under strong colour, the chance error of a free-run fit stands out once the errors are whitened.
+That is no fault of the structure, so what the model's own parameters could mend is left out.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.record import Data
 from freerun.models.estimate import Runner
-from freerun.numerics.autoregression import fit_autoregression, sample_pieces
+from freerun.numerics.autoregression import Colouring, fit_autoregression, sample_pieces
 from freerun.numerics.correlation import chi_square_score, innovations, lagged_products
 
 if TYPE_CHECKING:
@@ -109,9 +112,10 @@ def check_residuals(
     one_step = any(noise) and all(record.dt is not None for record in records)
     if one_step:
         runs = [runner.rerun(record, horizon=1, warmup=unscored or None) for record in records]
+    poles = _sampled_poles(runner.model, records[0]) if fitted and not one_step else None
     colour, relation = [], []
     for o, output in enumerate(records[0].outputs):
-        errors = _Errors(records, runs, o, unscored)
+        errors = _Errors(records, runs, o, unscored, poles)
         spent = len(noise[o].ar) + len(noise[o].ma) if fitted and one_step and noise[o] else 0
         colour.append(errors.whiteness(output, spent))
         relation += [errors.against(output, name, i) for i, name in enumerate(records[0].inputs)]
@@ -128,9 +132,11 @@ class _Errors:
     """One output's errors about their mean: each record's, or pieces of a very long one's."""
 
     def __init__(
-        self, records: Sequence[Data], runs: Sequence[Array], output: int, unscored: int
+        self, records: Sequence[Data], runs: Sequence[Array], output: int, unscored: int, poles: Any
     ) -> None:
+        self.poles = poles  # per sample, if the errors are those of a linear free-run fit
         self.places: list[tuple[Data, Array]] = []
+        self.runs: list[Array] = []
         self.pieces: list[Array] = []
         size = 0.0
         for record, run in zip(records, runs, strict=True):
@@ -138,6 +144,7 @@ class _Errors:
             for rows in sample_pieces(unscored + np.flatnonzero(~np.isnan(y[unscored:]))):
                 if len(rows):
                     self.places.append((record, rows))
+                    self.runs.append(run[:, output])
                     self.pieces.append(y[rows] - run[rows, output])
                     size = max(size, float(np.abs(y[rows]).max()))
         joined = np.concatenate([np.zeros(0), *self.pieces])
@@ -173,18 +180,24 @@ class _Errors:
         edges = np.unique(np.append(0, np.geomspace(1, reach, windows).astype(int)))
         polynomial = fit_autoregression(self.pieces, PENALTY).polynomial
         blocks = []
-        for (record, rows), piece in zip(self.places, self.pieces, strict=True):
+        for (record, rows), piece, run in zip(self.places, self.pieces, self.runs, strict=True):
             if len(piece) >= len(polynomial):
                 u = record.u[:, i]
                 sums = np.append(0.0, np.cumsum(u[: rows[-1] + 1] - u[0]))
                 since = sums[np.maximum(rows + 1 - edges[:, None], 0)]
                 series = [piece, *(since[:-1] - since[1:] + u[0] * np.diff(edges)[:, None])]
+                if self.poles is not None and len(polynomial) > 1:
+                    series += _sensitivities(run, u, self.poles, rows)
                 blocks.append([np.convolve(each, polynomial, "valid") for each in series])
         if not blocks:
             return math.nan
         columns = np.concatenate(blocks, axis=1)
         sizes = np.abs(columns).max(axis=1)
         columns -= columns.mean(axis=1, keepdims=True)
+        columns, own, sizes = columns[: len(edges)], columns[len(edges) :], sizes[: len(edges)]
+        if len(own):
+            own /= np.linalg.norm(own, axis=1, keepdims=True) + 1e-300
+            columns -= np.linalg.lstsq(own.T, columns.T, rcond=REPEATED)[0].T @ own
         moving = np.abs(columns).max(axis=1) > ROUNDING * sizes
         terms = columns[1:][moving[1:]] * columns[0]
         if not (moving[0] and len(terms)):
@@ -194,6 +207,30 @@ class _Errors:
         kept = variances > REPEATED * variances[-1]
         scores = (terms.sum(axis=1) @ directions)[kept]
         return _p_value(float(scores**2 @ (1 / variances[kept])), len(scores))
+
+
+def _sampled_poles(model: Any, record: Data) -> Any:
+    """A linear model's poles that do not grow, per sample, with one of each pair."""
+    if not hasattr(type(model), "poles") or not len(model.poles):
+        return None
+    poles = np.asarray(model.poles, dtype=complex)
+    if model.dt is None:
+        step = record.dt or np.ptp(record.t) / len(record)
+        poles = np.exp(poles[poles.real <= 0] * step)
+    return np.unique(poles[(poles.imag >= 0) & (np.abs(poles) <= 1)])
+
+
+def _sensitivities(run: Array, u: Array, poles: Any, rows: Array) -> list[Array]:
+    """About how a free run moves with the coefficients: it and the input, through each pole."""
+    span, at = slice(rows[0], rows[-1] + 1), rows - rows[0]
+    both = np.column_stack((run[span] - run[rows[0]], np.append(0, u[span][:-1] - u[rows[0]])))
+    found = [run[rows]]
+    for pole in poles:
+        factor = np.poly([pole, pole.conjugate()] if pole.imag else [pole]).real
+        filtered = Colouring(np.ascontiguousarray(factor), 2).apply(both)
+        for lag in range(len(factor) - 1):
+            found += list(filtered[np.maximum(at - lag, 0)].T)
+    return found
 
 
 def _correlations(

@@ -22,8 +22,14 @@ INDISTINCT = 6.0
 # However long the record, a parameter must explain one of these shares: of the squared error, or
 # of the output's variance. Otherwise the slightest nonlinearity would call for every pole on offer.
 SHARE_OF_ERROR, SHARE_OF_OUTPUT = 5e-3, 1e-5
+# Errors of a ten-millionth of the signal count as none: this multiple of the engine's rounding.
+RESOLUTION = 1e9
+# A ramp that the data chose weighs as so many parameters, and so wins over a zero that mimics it.
+RAMP = 0.5
 # The whitened fit starts next to its minimum, and is needed to half a unit of BIC.
 WHITENED_ITERATIONS, WHITENED_GAIN = 4, 0.5
+# From this many samples on the cost is as good as quadratic there, and one step is enough.
+QUADRATIC = 50_000
 
 
 @dataclass(frozen=True, order=True)
@@ -58,8 +64,16 @@ class Candidate:
         return sum(form.order for form in self.forms)
 
     @cached_property
-    def size(self) -> int:
-        return sum(form.size for form in self.forms) + self.ramps
+    def size(self) -> float:
+        return sum(form.size for form in self.forms) + RAMP * self.ramps
+
+    @property
+    def cost(self) -> float:
+        return _resolved(self.found)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.cost > 2 * self.found.cost
 
     @property
     def error_variance(self) -> float:
@@ -70,19 +84,20 @@ class Candidate:
     def _errors(self) -> tuple[float, Array]:
         """Their variance and their autoregression."""
         errors = replace(self.found).errors  # from a copy, so that no record-long array is kept
-        noise = np.zeros(0) if self.found.is_exact else fit_autoregression(errors).polynomial[1:]
+        noise = np.zeros(0) if self.is_exact else fit_autoregression(errors).polynomial[1:]
         return float(np.concatenate(errors).var()), noise
 
     @cached_property
-    def likelihood(self) -> tuple[float, int]:
+    def likelihood(self) -> tuple[float, float]:
         """-2 ln L but for a constant, and how many parameters it took, the noise's included."""
         found, problem, noise = self.found, self.found.problem, self._errors[1]
         if len(noise):
             whitened = replace(problem.altered(noise=(len(noise), 0)), noise_is_free=False)
             start, tolerance = np.append(found.theta, noise), WHITENED_GAIN / problem.count
-            refined = Found(whitened, whitened.refine(start, WHITENED_ITERATIONS, tolerance))
+            steps = WHITENED_ITERATIONS if problem.count < QUADRATIC else 1
+            refined = Found(whitened, whitened.refine(start, steps, tolerance))
             found = min(found, refined, key=lambda each: each.cost)
-        return problem.count * math.log(found.cost / problem.count), self.size + len(noise)
+        return problem.count * math.log(_resolved(found) / problem.count), self.size + len(noise)
 
     @property
     def aic(self) -> float:
@@ -110,7 +125,7 @@ class Field:
         ramps = found.problem.structure.ramped != self.problem.structure.ramped
         new = Candidate(Found(found.problem, found.solution), ramps)
         old = self.candidates.get((new.forms, ramps))
-        if old and not found.cost * (1 + WHITENED_GAIN / self.problem.count) < old.found.cost:
+        if old and not new.cost * (1 + WHITENED_GAIN / self.problem.count) < old.cost:
             return old
         if math.isfinite(found.cost):
             self.candidates[new.forms, ramps] = new
@@ -119,10 +134,10 @@ class Field:
     def free_run_score(self, candidate: Candidate) -> float:
         """BIC as if the errors were white, with no parameter cheaper than a negligible gain."""
         count = self.problem.count
-        least = min(each.found.cost for each in self.candidates.values()) / count
+        least = min(each.cost for each in self.candidates.values()) / count
         negligible = min(SHARE_OF_ERROR, SHARE_OF_OUTPUT * self.variance / least)
         price = max(math.log(count), negligible * count)
-        return count * math.log(candidate.found.cost) + price * candidate.size
+        return count * math.log(candidate.cost) + price * candidate.size
 
     def ranked(self) -> list[Candidate]:
         """Those in the running: the simplest that is as good as any, then the others by BIC."""
@@ -143,3 +158,7 @@ class Field:
     @property
     def best(self) -> Candidate:
         return self.ranked()[0]
+
+
+def _resolved(found: Found) -> float:
+    return found.cost + RESOLUTION * found.problem.floor

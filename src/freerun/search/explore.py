@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from freerun.arrays import Array
 from freerun.linear.growth import unstable_if_better
 from freerun.linear.modes import WHITE, only_noise
 from freerun.linear.part import Part
@@ -34,6 +35,10 @@ FINALISTS = 2
 TURNS = 3
 # Orders tried past the best while the errors still hold something: a resonance takes two.
 PATIENCE = 2
+# An order that cuts the free run's cost by this factor keeps the ladder going, even if not chosen.
+PROGRESS = 1.5
+# Coloured errors above this share of the output may hide a response behind a long delay.
+SUSPECT = 0.2
 
 
 class Explorer:
@@ -67,11 +72,25 @@ class Explorer:
                 form = Form(order, order - 1 + space.integrator, delayed)
                 if space.allows([form], self.problem.count):
                     self._fewer_zeros(self._search([form]))
-            if not self.field.candidates:
-                continue
-            best = self.field.best
-            if _is_explained(best) and best.order < order or best.order + PATIENCE <= order:
+            if self.field.candidates and order >= self._last_order():
                 break
+
+    def _last_order(self) -> int:
+        """How far the ladder should go, by what it has found so far."""
+        best, tried = self.field.best, self.field.candidates.values()
+        least = min(each.cost for each in tried)
+        needed = min(each.order for each in tried if each.cost < PROGRESS * least)
+        if self._is_explained(best) and needed <= best.order:
+            return best.order + 1
+        return max(best.order, needed, PATIENCE) + PATIENCE
+
+    def _is_explained(self, candidate: Candidate) -> bool:
+        """Whether nothing is left in the errors that an input could account for."""
+        found = candidate.found
+        if candidate.is_exact or colour_score(found.errors) < WHITE:
+            return True
+        small = candidate.error_variance < SUSPECT * self.field.variance
+        return small and only_noise(found.problem, found.errors)
 
     def _fewer_zeros(self, candidate: Candidate) -> None:
         """One at a time, for as long as that pays."""
@@ -93,11 +112,12 @@ class Explorer:
             before = self.field.best
             for p in range(self._paths):
                 found = self.field.best.found
-                part = Part(found.problem, found.theta, p).problem.altered(growth="stable")
+                part = Part(found.problem, found.theta, p).problem
+                part = part.altered(growth="stable", rule=self.problem.structure.rule)
                 for each in self._finalists(part, replace(self.space, smooth=())):
                     (guess,) = guesses_of(each.found)
                     self._fit(found.problem, [_with(found, p, guess)])
-            if self.field.best.forms == before.forms or _is_explained(self.field.best):
+            if self.field.best.forms == before.forms or self._is_explained(self.field.best):
                 break
 
     def _from_views(self) -> None:
@@ -108,9 +128,11 @@ class Explorer:
             ):
                 structure = each.found.problem.structure
                 ramped = (structure if exact else self.problem.structure).ramped
-                whole = self.problem.altered(growth=structure.growth, ramped=ramped)
+                whole = self.problem.altered(
+                    growth=structure.growth, ramped=ramped, rule=structure.rule
+                )
                 self._fit(whole, [guesses_of(each.found)])
-            if self.field.candidates and _is_explained(self.field.best):
+            if self.field.candidates and self._is_explained(self.field.best):
                 break
 
     def _finalists(self, problem: Problem, space: Space) -> list[Candidate]:
@@ -123,9 +145,9 @@ class Explorer:
         while ((best := self.field.best), p) not in self._visited:
             self._visited.add((best, p))
             moved, found = True, best.found
-            guess, explained = guesses_of(found)[p], _is_explained(best)
+            guess, explained = guesses_of(found)[p], self._is_explained(best)
             moves = list(nearby(guess, self.problem.dt))
-            if not (found.is_exact or self._long and explained):
+            if not (best.is_exact or self._long and explained):
                 moves += larger(guess, self.problem)
             for rivals in moves:
                 self._fit(found.problem, [_with(found, p, each) for each in rivals])
@@ -156,11 +178,30 @@ class Explorer:
 
     def _search(self, forms: Sequence[Form]) -> Candidate:
         """From no start at all."""
-        search = Search(self.space.shaped(self.problem, forms)).run(thorough=False)
+        problem, from_rest = self.space.shaped(self.problem, forms), self.space.from_rest
+        search = Search(problem).run(thorough=False)
         found = _as_found(search)
         if search.unstable and math.isfinite(found.cost) and not search.certain:
-            found = unstable_if_better(found, search.unstable, [self.problem.structure.rule])
+            found = unstable_if_better(found, search.unstable, [problem.structure.rule])
+        candidate = self._enter(found)
+        if from_rest and problem.structure.has_free_delay and not self._is_explained(candidate):
+            candidate = self._enter(_as_found(Search(problem.under(from_rest)).run(thorough=False)))
+        return candidate
+
+    def _enter(self, found: Found) -> Candidate:
+        """Under the better of the two rules, where the general one may not cover the other."""
+        problem, general = found.problem, self.problem.structure.rule
+        rule = general if problem.structure.rule != general else self.space.from_rest
+        delayed = found.theta[problem.layout.delay].any()
+        if rule and (delayed or rule == general) and not problem.structure.anchored:
+            other = problem.under(rule)
+            if (first := other.linearise(found.theta)).cost < found.local.cost:
+                found = self._refined(other, first.point)
         return self.field.enter(found)
+
+    def _refined(self, problem: Problem, theta: Array) -> Found:
+        iterations = LONG_ITERATIONS if self._long else ITERATIONS
+        return Found(problem, problem.refine(theta, iterations, RANKING / problem.count))
 
     def _fit(self, like: Problem, rivals: Iterable[Sequence[Guess]]) -> Candidate | None:
         """Refine the best of some starts for one structure, if that is on offer."""
@@ -172,9 +213,7 @@ class Explorer:
         if len(starts) > 1:
             trials = (problem.linearise(start) for _, start in starts)
             theta = min(trials, key=lambda local: local.cost).point
-        iterations = LONG_ITERATIONS if self._long else ITERATIONS
-        solution = problem.refine(theta, iterations, RANKING / problem.count)
-        return self.field.enter(Found(problem, solution))
+        return self._enter(self._refined(problem, theta))
 
 
 def _with(found: Found, p: int, guess: Guess) -> list[Guess]:
@@ -185,16 +224,6 @@ def _with(found: Found, p: int, guess: Guess) -> list[Guess]:
 
 def _as_found(search: Search) -> Found:
     return Found(search.problem, Solution(search.best, 0, False))
-
-
-def _is_explained(candidate: Candidate) -> bool:
-    """Whether nothing is left in the errors that an input could account for."""
-    found = candidate.found
-    return (
-        found.is_exact
-        or colour_score(found.errors) < WHITE
-        or only_noise(found.problem, found.errors)
-    )
 
 
 def _views(problem: Problem) -> Iterator[Problem]:

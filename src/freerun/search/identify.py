@@ -15,6 +15,7 @@ from freerun.linear.block import Block
 from freerun.linear.chart import Naming
 from freerun.linear.request import Request, Shape
 from freerun.linear.runs import Run, time_unit_for
+from freerun.linear.structure import Rule
 from freerun.models.knowledge import Knowledge
 from freerun.search.candidates import Candidate
 from freerun.search.explore import Explorer
@@ -68,7 +69,7 @@ def identify(
             block = Block(request, runs, (o,), unit)
             problem = block.problem(ramped).altered(growth="stable")
             delays = problem.structure.paths[0].delay
-            space = Space(max_poles - integrator, integrator, delays, smooth)
+            space = Space(max_poles - integrator, integrator, delays, smooth, _from_rest(block))
             field = Explorer(problem, space, bar.trial).run()
             if not field.candidates:
                 raise FitError(f'no model of "{output}" can be run on the data; check their scale')
@@ -122,6 +123,13 @@ def _holds(records: Sequence[Data]) -> tuple[tuple[bool, ...], tuple[int, ...]]:
         if not holds and any(is_smooth(record.u[:, i]) for record in records)
     )
     return tuple("foh" in holds for holds in stated), smooth
+
+
+def _from_rest(block: Block) -> Rule | None:
+    """No initial state covers an input that was zero before the record, once it is delayed."""
+    driven = any(u[0] for run in block.runs for u in run.inputs)
+    rules = [rule for rule in block.rules if rule.initial == "zero"]
+    return rules[-1] if driven and rules and block.rules[-1].has_states else None
 
 
 def _as_start(block: Block, candidate: Candidate) -> dict[str, float]:

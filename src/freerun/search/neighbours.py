@@ -13,6 +13,7 @@ from freerun.arrays import Array
 from freerun.linear.moves import REAL_RATIO, RESONANCE_DAMPING, RESONANCE_RATIO, cutoffs_for
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found
+from freerun.linear.structure import Rule
 from freerun.numerics.polynomials import from_roots, roots_of
 from freerun.search.candidates import Form
 
@@ -51,6 +52,7 @@ class Space:
     integrator: bool
     delays: tuple[float, float]  # the range of an estimated one; the first is the known one
     smooth: tuple[int, ...]  # the inputs whose hold is left to the data
+    from_rest: Rule | None  # a rule worth trying beside the problem's own when there is a delay
 
     @property
     def has_delay(self) -> bool:
@@ -85,7 +87,7 @@ class Space:
 
 
 def nearby(guess: Guess, dt: float) -> Iterator[list[Guess]]:
-    """A zero or the delay more or less, or a mode less. Each list holds rival starts."""
+    """A zero or the delay more or less, a mode less, or a bare gain. Each list holds rival starts."""
     poles, late = roots_of(guess.den), guess.delay
     for change in (-1, 1):
         yield [replace(guess, zeros=guess.zeros + change)]
@@ -97,6 +99,7 @@ def nearby(guess: Guess, dt: float) -> Iterator[list[Guess]]:
         yield [replace(guess, delay=None)]
         yield [Guess(guess.den, guess.zeros + 1, None)]
         yield [Guess(from_roots([*poles, -1 / max(late, dt / 10)]), guess.zeros, None)]
+    yield [Guess(guess.den[:0], 0, None)]
     by_order: dict[int, list[tuple[Array, float]]] = {}
     for kept, lag in _without_a_mode(poles):
         by_order.setdefault(len(kept), []).append((from_roots(kept), lag))
