@@ -35,7 +35,6 @@ STARTS = 4
 DECISIVE = 0.5
 # Where one state fewer multiplies the cost by this, two fewer are not worth a try.
 RUINOUS = 1.5
-LASTING = 3.0  # a mode is as slow as a record over which it turns or decays by less than this
 WHITE = 3.0  # the highest `colour_score` of white errors
 LAGS, COMPARED = range(16), 16_384  # of the inputs that errors are tested against, and samples
 NEGLIGIBLE = 100.0  # errors within this factor of the floor are those of an exact fit
@@ -96,16 +95,6 @@ class Found:
         records = self.problem.records
         gone = not records.dt and -self.spectrum.poles.real.min() * records.step > GONE
         return self.converged and not gone and self.is_white
-
-    @property
-    def follows_drift(self) -> bool:
-        """Whether it has more modes as slow as the record than integrators would explain."""
-        records = self.problem.records
-        rates = np.abs(self.spectrum.poles) / (records.dt or 1.0)
-        return (
-            bool((rates * records.duration < LASTING).sum() > max(2, len(records.counts)))
-            and not self.is_white
-        )
 
     @cached_property
     def colour(self) -> float:
@@ -259,7 +248,6 @@ class _Search:
 
     def _leader(self) -> Found:
         fits = [self._fits[order] for order in sorted(self._fits)]
-        fits = [found for found in fits if not found.follows_drift] or fits
         closest = min(fits, key=lambda found: found.local.cost)
         if closest.is_exact:
             return next(found for found in fits if found.is_exact)
