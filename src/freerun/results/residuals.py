@@ -53,7 +53,7 @@ class Check:
     output: str
     input: str | None
     p_value: float
-    lags: Array
+    lags: np.ndarray
     correlation: Array
     band: Array
     passed: bool = True
@@ -135,13 +135,15 @@ class _Errors:
         self, records: Sequence[Data], runs: Sequence[Array], output: int, unscored: int, poles: Any
     ) -> None:
         self.poles = poles  # per sample, if the errors are those of a linear free-run fit
-        self.places: list[tuple[Data, Array]] = []
+        self.places: list[tuple[Data, np.ndarray]] = []
         self.runs: list[Array] = []
         self.pieces: list[Array] = []
         size = 0.0
         for record, run in zip(records, runs, strict=True):
             y = record.y[:, output]
-            for rows in sample_pieces(unscored + np.flatnonzero(~np.isnan(y[unscored:]))):
+            measured: Any = unscored + np.flatnonzero(~np.isnan(y[unscored:]))
+            sampled: list[np.ndarray] = sample_pieces(measured)
+            for rows in sampled:
                 if len(rows):
                     self.places.append((record, rows))
                     self.runs.append(run[:, output])
@@ -220,7 +222,7 @@ def _sampled_poles(model: Any, record: Data) -> Any:
     return np.unique(poles[(poles.imag >= 0) & (np.abs(poles) <= 1)])
 
 
-def _sensitivities(run: Array, u: Array, poles: Any, rows: Array) -> list[Array]:
+def _sensitivities(run: Array, u: Array, poles: Any, rows: np.ndarray) -> list[Array]:
     """About how a free run moves with the coefficients: it and the input, through each pole."""
     span, at = slice(rows[0], rows[-1] + 1), rows - rows[0]
     both = np.column_stack((run[span] - run[rows[0]], np.append(0, u[span][:-1] - u[rows[0]])))

@@ -75,7 +75,10 @@ def rows_of(field: Field, output: str, unit: float) -> list[Row]:
     """Each structure under its better hold, the chosen one first."""
     ranked: dict[Any, Candidate] = {}
     for each in (field.best, *sorted(field.candidates.values(), key=lambda each: each.bic)):
-        ranked.setdefault(each.forms, each)
+        delays = each.found.theta[each.found.problem.layout.delay]
+        # A delay that came out as zero repeats the structure without one.
+        pairs = zip(each.forms, delays, strict=True)
+        ranked.setdefault(tuple((f.order, f.zeros, late > 0) for f, late in pairs), each)
     return [_row(each, field.variance, output, unit) for each in ranked.values()]
 
 

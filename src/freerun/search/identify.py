@@ -63,7 +63,8 @@ def identify(
     runs = [Run.of(record, unit) for record in records]
     ramped, smooth = _holds(records)
     rows: list[Row] = []
-    forms, start = [], {}
+    forms = []
+    start: dict[str, float] = {}
     with progress_bar("identify", len(naming.outputs), "output", progress) as bar:
         for o, output in enumerate(naming.outputs):
             block = Block(request, runs, (o,), unit)

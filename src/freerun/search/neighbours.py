@@ -87,7 +87,7 @@ class Space:
 
 
 def nearby(guess: Guess, dt: float) -> Iterator[list[Guess]]:
-    """A zero or the delay more or less, a mode less, or a bare gain. Each list holds rival starts."""
+    """A zero or the delay more or less, a mode less, or a bare gain: lists of rival starts."""
     poles, late = roots_of(guess.den), guess.delay
     for change in (-1, 1):
         yield [replace(guess, zeros=guess.zeros + change)]
