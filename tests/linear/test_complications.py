@@ -237,3 +237,10 @@ def test_small_signal_on_a_huge_offset():
 def test_record_of_one_sample_among_others():
     data = record([2], [1.5, 1])
     assert fr.fit_process([data, data[:1]], 2).rt2 > 0.99
+
+
+@pytest.mark.parametrize("initial", ["auto", "estimate"])
+def test_static_gain_has_no_poles(initial):
+    u = np.random.default_rng(0).normal(size=50)
+    fit = fr.fit_tf(fr.Data(3 + 2 * u, u), 0, initial=initial)
+    assert fit.params == pytest.approx({"b0": 2, "offset": 3})

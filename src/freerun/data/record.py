@@ -154,6 +154,10 @@ class Data:
         channels = {"y": self.y[:, measured], "u": self.u[:, driving]}
         return self._with({**channels, "inputs": inputs, "outputs": outputs, "hold": hold})
 
+    def holding(self, hold: Sequence[str]) -> "Data":
+        """The same record with `hold`, one per input, wherever it states none itself."""
+        return self._with({"hold": tuple(a or b for a, b in zip(self.hold, hold, strict=True))})
+
     def to_frame(self) -> "DataFrame":
         """The inputs and outputs as columns, indexed by time."""
         import pandas as pd

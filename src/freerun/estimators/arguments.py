@@ -9,6 +9,8 @@ from typing import Any
 from freerun.errors import FitError
 from freerun.models.knowledge import Knowledge
 
+MOST_ITERATIONS = 1_000_000
+
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
     """Refuse a value that is not one of `choices`."""

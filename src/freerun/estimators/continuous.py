@@ -15,6 +15,7 @@ from freerun.estimators.linear import (
     by_path,
     require_enough,
     require_even,
+    require_one_hold,
     with_options,
 )
 from freerun.linear.continuous import estimate_continuous
@@ -158,7 +159,7 @@ def _request(
             last, gain = naming.path(f"b{shape.zeros}", o, i), naming.path("gain", o, i)
             if {last, gain} <= known:
                 raise FitError(f"{gain} and {last} set the same coefficient; name only one")
-    _require_one_hold(records)
+    require_one_hold(records)
     require_enough(records, naming, shapes, len(knowledge.fixed) + integrator)
     request = Request(naming, tuple(map(tuple, shapes)), knowledge, integrator, noise)
     if noise is not None:
@@ -216,9 +217,3 @@ def _with_method(request: Request, method: str, cutoff: float | None) -> Request
         raise FitError(f'method="{method}" has no noise model; use "rivc", "oe" or "auto"')
     noise = request.noise or ("auto" if method == "rivc" else None)
     return replace(request, method=method, cutoff=cutoff, noise=noise)
-
-
-def _require_one_hold(records: Sequence[Data]) -> None:
-    for i, name in enumerate(records[0].inputs):
-        if len({record.hold[i] for record in records} - {None}) > 1:
-            raise DataError(f'the records state different holds for "{name}"; a fit assumes one')

@@ -5,7 +5,7 @@ from typing import Any
 
 from freerun.data.record import Data, as_records
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import check_choice, check_count, check_knowledge
+from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count, check_knowledge
 from freerun.models.dynamics import Dynamics, dynamics_of
 from freerun.models.equation import check_text
 from freerun.models.formula.check import Channels
@@ -16,7 +16,6 @@ from freerun.shooting.problem import Problem
 from freerun.shooting.search import Plan
 
 METHODS = ("auto", "one-step", "single", "multiple")
-MOST_ITERATIONS = 1_000_000
 
 
 def fit_equation(

@@ -8,13 +8,12 @@ import numpy as np
 
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import check_choice, check_count
+from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count
 from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
 from freerun.models.transfer import initial_values
 
 INITIAL_RULES = ("auto", "zero", "steady", "measured", "estimate")
-MOST_ITERATIONS = 1_000_000
 
 Records = Data | Sequence[Data]
 Values = Mapping[str, float] | None
@@ -99,3 +98,10 @@ def require_enough(
                 f'the record is too short for this order: "{name}" has {measured} measured '
                 f"sample(s), and the model has {unknowns} parameters; use more data or fewer poles"
             )
+
+
+def require_one_hold(records: Sequence[Data]) -> None:
+    """Refuse records that state different holds for one input."""
+    for i, name in enumerate(records[0].inputs):
+        if len({record.hold[i] for record in records} - {None}) > 1:
+            raise DataError(f'the records state different holds for "{name}"; a fit assumes one')

@@ -7,12 +7,12 @@ import numpy as np
 
 from freerun.data.record import Data, as_records
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import check_choice, check_count
+from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count
+from freerun.estimators.linear import require_one_hold
 from freerun.linear.subspace.engine import Request, estimate_state_space
 from freerun.results.fit import Fit, build_fit
 
 MOST_STATES = 60  # an iteration's work grows with the square of the order
-MOST_ITERATIONS = 1_000_000
 
 
 def fit_ss(
@@ -80,9 +80,8 @@ def _check_records(records: Sequence[Data], request: Request) -> None:
             "a discrete model needs even stamps with one sample time in all records; "
             "use continuous=True"
         )
-    for i, name in enumerate(records[0].inputs if request.continuous else ()):
-        if len({record.hold[i] for record in records} - {None}) > 1:
-            raise DataError(f'the records state different holds for "{name}"; a fit assumes one')
+    if request.continuous:
+        require_one_hold(records)
     for o, name in enumerate(records[0].outputs):
         ends = [pick.reduce(record.y[:, o]) for record in records for pick in (np.fmin, np.fmax)]
         if not np.fmin.reduce(ends) < np.fmax.reduce(ends):

@@ -14,15 +14,12 @@ from freerun.linear.discrete.indirect import indirect_outcomes
 from freerun.linear.modes import is_certain
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
-from freerun.linear.rules import Found, inflation, price
+from freerun.linear.rules import CLEARLY, Found, inflation, price
 from freerun.linear.runs import Run, time_unit_for
 from freerun.models.estimate import Estimate
 
 Ramped = tuple[bool, ...]
 Minima = list[list[Found]]  # by block, best first
-
-# A ramped input is clearly better when it gains what would pay for so many unknowns.
-CLEARLY = 3
 
 
 def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
@@ -116,4 +113,4 @@ def _advantage(old: Found, new: Found) -> float:
     if new.problem.has_trend(new.theta) and not old.problem.has_trend(old.theta):
         return -math.inf  # the gain is a drift's, and not the hold's
     colour = inflation(min(old, new, key=lambda each: each.cost).errors)
-    return math.log(old.cost / new.cost) / price(old.problem, CLEARLY, colour)
+    return math.log(old.cost / new.cost) / price(old.problem.count, CLEARLY, colour)

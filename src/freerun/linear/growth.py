@@ -52,7 +52,7 @@ def unstable_if_better(stable: Found, hints: Sequence[Array], rules: Sequence[Ru
             other = Found(anchored, anchored.refine(first.point, ITERATIONS, TOLERANCE))
             best = min(best, other, key=lambda each: each.cost)
     growth, share = _growth(problem, best.theta), best.cost / stable.cost
-    if growth <= 0 or -math.log(share) < price(problem, 3, 1.0):
+    if growth <= 0 or -math.log(share) < price(problem.count, 3, 1.0):
         return stable
     needed = DECISIVE
     if lone and not mild.can_run(best.theta):

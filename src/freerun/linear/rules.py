@@ -22,6 +22,8 @@ WORTHWHILE = 0.03
 COLOURED = 3.0
 # Costs within this factor of rounding are all exact fits, and the simplest wins.
 EXACT = 1e5
+# A ramped input is clearly better when it gains what would pay for so many unknowns.
+CLEARLY = 3
 ITERATIONS, TOLERANCE = 30, 1e-6
 
 
@@ -96,11 +98,11 @@ def inflation(errors: Sequence[Array]) -> float:
     return (1 + correlation) / max(1 - correlation, 1e-6)
 
 
-def price(problem: Problem, unknowns: int, colour: float) -> float:
-    """By how much the log of the cost must fall to justify so many more unknowns."""
+def price(count: int, unknowns: int, colour: float) -> float:
+    """By how much the log of the cost must fall to justify more unknowns on `count` samples."""
     if unknowns == 0:
         return 0.0
-    chance = chi_square_quantile(SIGNIFICANCE, unknowns) / max(problem.count, 1)
+    chance = chi_square_quantile(SIGNIFICANCE, unknowns) / max(count, 1)
     return max(chance, min(chance * colour, WORTHWHILE * math.sqrt(unknowns)))
 
 
@@ -124,7 +126,7 @@ def choose_rule(
     def charge(rule: Rule) -> float:
         states = sum(s.stop - s.start for s in problem.layout.initial.values()) * rule.has_states
         offsets = (problem.layout.drift.stop - problem.layout.offset.start) * rule.offset
-        return price(problem, states, colour) + price(problem, offsets, colour)
+        return price(problem.count, states, colour) + price(problem.count, offsets, colour)
 
     best, best_score = general, math.log(general.cost) + charge(rules[-1])
     for rule in sorted(rules[:-1], key=charge):

@@ -31,7 +31,7 @@ class LinearRunner:
 
     def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
         """From zero where the fit was, and otherwise settled at the first input value."""
-        record = self._held(driving_record(self.model.dt, self.model.inputs, u, dt, t, None))
+        record = driving_record(self.model.dt, self.model.inputs, u, dt, t, None).holding(self.hold)
         if initial is None:
             rules = ["steady" if settled else "zero" for settled in self.settled]
             runs = {rule: self.model.simulate(record, initial=rule) for rule in set(rules)}
@@ -43,7 +43,7 @@ class LinearRunner:
     def rerun(self, record: Data, *, horizon: int | None, warmup: int | None) -> Array:
         """See `Runner.rerun`."""
         require_sample_time(record, self.model.dt)
-        record = self._held(record)
+        record = record.holding(self.hold)
         baseline = self._baseline(record)
         runs = np.empty(record.y.shape)
         for o, noise in enumerate(self.noise):
@@ -67,11 +67,6 @@ class LinearRunner:
             if horizon and noise is not None:
                 runs[:, o] += noise.forecast(measured - runs[:, o], horizon)
         return runs + baseline
-
-    def _held(self, record: Data) -> Data:
-        """A record's own hold, where it states one, and the fit's elsewhere."""
-        hold = [stated or fitted for stated, fitted in zip(record.hold, self.hold, strict=True)]
-        return record._with({"hold": tuple(hold)})
 
     def _baseline(self, record: Data) -> Array:
         baseline = np.broadcast_to(self.offsets, (len(record), len(self.offsets)))

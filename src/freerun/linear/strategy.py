@@ -149,7 +149,7 @@ def _might_need_offset(found: Found) -> bool:
         if some.mean() ** 2 > some.var() / 4:
             return True
     gain = errors[0].sum() ** 2 / problem.count * problem.weights[0] / found.cost
-    return bool(2 * gain > price(problem, 1, 1.0))
+    return bool(2 * gain > price(problem.count, 1, 1.0))
 
 
 def _is_lively(view: Problem, problem: Problem) -> bool:

@@ -153,7 +153,7 @@ def free_numerator(lower: Array, values: Array) -> Array:
     den = [*lower, 1.0]
     order = len(lower)
     terms = [sum(den[k + j + 1] * values[j] for j in range(order - k)) for k in range(order)]
-    return np.array(terms)
+    return np.reshape(terms, np.shape(values))
 
 
 def free_values(lower: Array, numerator: Array) -> Array:
@@ -163,7 +163,7 @@ def free_values(lower: Array, numerator: Array) -> Array:
     for j in range(order):
         k = order - 1 - j
         values.append(numerator[k] - sum(lower[k + i + 1] * values[i] for i in range(j)))
-    return np.array(values)
+    return np.reshape(values, np.shape(numerator))
 
 
 def add_output(output: Array, bank: Bank, weights: Array) -> None:

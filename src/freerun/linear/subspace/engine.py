@@ -11,6 +11,7 @@ from freerun.data.hold import is_smooth
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
 from freerun.linear.health import input_warnings
+from freerun.linear.rules import CLEARLY
 from freerun.linear.runs import Run
 from freerun.linear.subspace.covariance import covariance
 from freerun.linear.subspace.hankel import Subspace, subspaces
@@ -26,8 +27,6 @@ from freerun.models.statespace import StateSpace
 MOST_AUTOMATIC = 20
 # The last steps move no estimate by more than this share of its standard error.
 PRECISION = 0.01
-# A ramped input is clearly better when it gains what would pay for so many unknowns.
-CLEARLY = 3
 # After an estimated state, new runs start settled unless that is this much farther off than zero.
 FARTHER = 3.0
 

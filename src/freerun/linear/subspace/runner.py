@@ -31,7 +31,7 @@ class StateSpaceRunner:
 
     def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
         """From zero where the fit was, and otherwise settled at the first input value."""
-        record = self._held(driving_record(self.model.dt, self.model.inputs, u, dt, t, None))
+        record = driving_record(self.model.dt, self.model.inputs, u, dt, t, None).holding(self.hold)
         if initial is None:
             initial = "steady" if self.settled else "zero"
         return self.model.simulate(record, initial=initial) + self.theta[self.form.d[:, -1]]
@@ -39,7 +39,7 @@ class StateSpaceRunner:
     def rerun(self, record: Data, *, horizon: int | None, warmup: int | None) -> Array:
         """See `Runner.rerun`. Without a noise model, the free run is the prediction too."""
         require_sample_time(record, self.model.dt)
-        record = self._held(record)
+        record = record.holding(self.hold)
         run = Run.of(record, 1.0)
         if warmup is not None:
             known = np.where(np.arange(len(record))[:, None] < warmup, record.y, np.nan)
@@ -55,10 +55,6 @@ class StateSpaceRunner:
             if not np.isfinite(found.local.cost):
                 return self.simulate(record, dt=None, t=None, initial=None)
             return simplest(refine(found, tolerance=TOLERANCE), initials, True, True).simulated[0]
-
-    def _held(self, record: Data) -> Data:
-        hold = [stated or fitted for stated, fitted in zip(record.hold, self.hold, strict=True)]
-        return record._with({"hold": tuple(hold)})
 
 
 def open_initials(runs: list[Run], initial: str, step_is_ambiguous: bool = True) -> list[str]:

@@ -137,7 +137,7 @@ class Found:
         return max(self.chance, min(self.chance * self.colour, WORTHWHILE))
 
     def price(self, unknowns: int) -> float:
-        return price(self.problem, unknowns, self.colour)  # type: ignore[arg-type]
+        return price(self.problem.count, unknowns, self.colour)
 
 
 def begin(records: Records, terms: Terms, spectrum: Spectrum) -> Found:
