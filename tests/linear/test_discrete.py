@@ -6,6 +6,7 @@ from scipy import optimize, signal
 from statsmodels.tsa.arima.model import ARIMA
 
 import freerun as fr
+from benchmarks.reliability_discrete import trial
 from benchmarks.systems import noise_for, random_steps, rao_garnier, response
 
 pytestmark = pytest.mark.filterwarnings("error::freerun.FitWarning")
@@ -229,3 +230,11 @@ def test_discrete_pole_without_a_continuous_counterpart_is_reported():
 def test_bad_call_is_refused_with_its_cause(call, cause):
     with pytest.raises(fr.Error, match=cause):
         call(series(60)[1])
+
+
+def test_errors_reach_a_rival_minimum():
+    data, orders, _, truth, _ = trial("oe", 606)
+    with pytest.warns(fr.FitWarning):
+        fit = fr.fit_oe(data, *orders)
+    assert "fits about as well" in fit.warnings[-1]
+    assert all(abs(fit.params[n] - value) < 3 * fit.stderr[n] for n, value in truth.items())

@@ -54,7 +54,7 @@ def assemble(
     user_cov = _user_covariance(request, views, cov)
     for view in views:
         warnings += [*view.outcome.notes, *model_warnings(view.outcome, view.cov, view.lost)]
-        warnings += widen_for_rivals(view.outcome, list(params), user_cov)
+        warnings += widen_for_rivals(view.outcome, view.cov, list(params), user_cov)
     return Estimate(
         runner=runner,
         params=params,

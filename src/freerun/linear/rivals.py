@@ -4,16 +4,23 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.block import Outcome
+from freerun.linear.modes import modes_of
 
 # A rival counts when it lies this many standard errors away, and is then put at this many.
 FAR, EDGE = 5.0, 1.9
+# Only a mode below this strength can be noise's doing, and belong elsewhere.
+WEAK = 5.0
 
 
-def widen_for_rivals(outcome: Outcome, names: list[str], cov: Array) -> list[str]:
+def widen_for_rivals(outcome: Outcome, theta_cov: Array, names: list[str], cov: Array) -> list[str]:
     """Widen `cov`, that of the parameters `names`, in place; return the warning, if any."""
     if not outcome.rivals:
         return []
     chart, theta = outcome.chart, outcome.found.theta
+    groups = range(len(chart.problem.structure.orders))
+    modes = (mode for g in groups for mode in modes_of(chart.problem, theta, theta_cov, g))
+    if all(mode.strength > WEAK for mode in modes):
+        return []
     plant = chart.problem.layout.offset.start
     slots = {name: slot for name, slot in chart.slots().items() if slot < plant and name in names}
     rows, moved = [names.index(name) for name in slots], np.zeros(len(slots), dtype=np.bool_)

@@ -30,6 +30,7 @@ TREND = 0.15  # a gain in log cost that always earns a slow pole its place
 # A minimum within this many noise variances of the best may be the true one: a spare pole placed
 # at the luckiest of all frequencies gains about that much.
 RIVAL, MOST_RIVALS = 12.0, 4
+WIDEST_RIVAL = 0.02  # as a share of the cost, however short or coloured the record
 APPROACH = 12  # the whole record over the part on which a fit comes close first
 
 
@@ -88,7 +89,7 @@ def _without_trend(found: Found, search: Search) -> Found:
 def _rivals(found: Found, search: Search) -> tuple[Array, ...]:
     if found.is_exact or found.problem.structure.growth != "stable":
         return ()
-    gap = min(RIVAL * inflation(found.errors) / found.problem.count, TREND)
+    gap = min(RIVAL * inflation(found.errors) / found.problem.count, WIDEST_RIVAL)
     return tuple(each.point for each in search.found if each.cost < (1 + gap) * search.best.cost)[
         :MOST_RIVALS
     ]
