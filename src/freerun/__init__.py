@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from freerun.results.validation import Validation as Validation
     from freerun.search.identification import Identification as Identification
     from freerun.search.identify import identify as identify
+    from freerun.search.narx.fit import fit_narx as fit_narx
 
 __version__ = "0.1.0"
 
@@ -41,6 +42,7 @@ _HOMES = {
     "fit_bj": "estimators.discrete",
     "fit_oe": "estimators.discrete",
     "fit_equation": "estimators.equation",
+    "fit_narx": "search.narx.fit",
     "fit_process": "estimators.continuous",
     "fit_ss": "estimators.statespace",
     "fit_tf": "estimators.continuous",

@@ -1,0 +1,1 @@
+"""Finding a polynomial difference equation: which terms, and their coefficients."""

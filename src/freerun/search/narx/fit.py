@@ -1,0 +1,171 @@
+"""The front door for polynomial models whose terms are not known."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from freerun.data.record import Data, as_records
+from freerun.display.progress import Progress, progress_bar
+from freerun.errors import DataError, FitError
+from freerun.estimators.arguments import check_choice, check_count
+from freerun.estimators.equation import METHODS
+from freerun.models.formula.check import MAX_STATES
+from freerun.models.polynomial import Polynomials
+from freerun.results.fit import Fit, build_fit
+from freerun.search.narx.finish import Finalist, finish
+from freerun.search.narx.frame import frames
+from freerun.search.narx.names import RespellingRunner, legend, respelled, spellings
+from freerun.search.narx.selection import Found, Selection
+from freerun.search.narx.subset import MOST_TERMS
+
+# Each round of the search costs samples x candidates^2: about a second at this many.
+MOST_CANDIDATES = 2000
+MOST_DEGREE = 12
+# With white residuals and at most this many terms per output, no other origin is tried.
+CONCISE = 8
+
+
+def fit_narx(
+    data: Data | Sequence[Data],
+    lags: int | Sequence[int],
+    degree: int,
+    *,
+    terms: int | str = "auto",
+    method: str = "auto",
+) -> Fit:
+    """Find a polynomial difference equation: its terms, and then their coefficients.
+
+    The result's model is an `Equation`, whose text `fit_equation` accepts.
+
+    lags: the longest lag, or `(output, input)`. Outputs count from lag 1 and inputs from lag 0.
+    degree: the most factors in a term.
+    terms: how many each output's equation has; "auto" keeps those that the data support.
+    method: the error that judges the terms. "single" is the free run; "multiple" is the free run
+        in joined segments, for chaotic systems; "one-step" is the prediction from the measured
+        past, which noise on the output biases. "auto" chooses between the first two.
+    """
+    given = as_records(data)
+    check_choice("method", method, METHODS)
+    spelled = spellings((*given[0].outputs, *given[0].inputs))
+    heading = legend(spelled)
+    records = [respelled(record, spelled) for record in given] if heading else given
+    family = _family(records[0], lags, degree)
+    size = _term_count(terms, family)
+    _check_records(given, family, size)
+
+    with np.errstate(all="ignore"):
+        finalists = _ranked(_search(family, records, size, method))
+    for rank, finalist in enumerate(finalists):
+        counts = finalist.found.criterion.counts(finalist.found.model.terms)
+        if size is not None and (counts != size).any():
+            continue
+        if estimate := finish(finalist, records, method, heading):
+            doubts = (*_doubts(rank, int(counts.max()), size), *estimate.warnings)
+            details = estimate.details | {"candidates": family.size}
+            estimate = replace(estimate, warnings=doubts, details=details)
+            if heading:
+                runner = RespellingRunner(estimate.runner, given[0].inputs, spelled)
+                estimate = replace(estimate, runner=runner)
+            return build_fit(estimate, given)
+    wanted = "model" if size is None else f"model of {size} independent term(s)"
+    raise FitError(
+        f"no {wanted} was found whose free run stays bounded on this record; "
+        'use terms="auto" and method="auto", or other lags or another degree'
+    )
+
+
+def _search(
+    family: Polynomials, records: Sequence[Data], size: int | None, method: str
+) -> list[Finalist]:
+    finalists, origins = [], frames(records)
+    with progress_bar("Choosing terms", len(origins), "origin", True) as progress:
+        for frame in origins:
+            scaled = [frame.apply(record) for record in records]
+            finalists += [Finalist(f, frame) for f in _run(family, scaled, size, method, progress)]
+            progress.stage()
+            best = _ranked(finalists)[0].found
+            if best.inflation == 1 and len(best.model.terms) <= CONCISE * len(family.outputs):
+                break
+    return finalists
+
+
+def _run(
+    family: Polynomials, records: Sequence[Data], size: int | None, method: str, progress: Progress
+) -> Iterator[Found]:
+    selection = Selection(family, records, size, progress)
+    if method == "one-step":
+        yield selection.one_step()
+    elif method == "multiple":
+        yield selection.segmented()
+    else:
+        yield (found := selection.free_run())
+        if method == "auto" and selection.is_lost(found):
+            yield selection.segmented()
+
+
+def _ranked(finalists: list[Finalist]) -> list[Finalist]:
+    """Best first, by one score, although their judges saw different numbers of samples."""
+    if len(finalists) == 1:
+        return finalists
+    best = min((finalist.found for finalist in finalists), key=lambda found: found.level)
+
+    def score(finalist: Finalist) -> float:
+        found = finalist.found
+        return best.judge.count * found.level + best.criterion.penalty(found.model.terms)
+
+    return sorted(finalists, key=score)
+
+
+def _family(record: Data, lags: Any, degree: Any) -> Polynomials:
+    if not record.outputs:
+        raise DataError("the record has no output to fit")
+    pair = tuple(lags) if isinstance(lags, list | tuple | np.ndarray) else (lags, lags)
+    if len(pair) != 2:
+        raise FitError(f"lags must be one whole number, or two: (output, input); got {lags!r}")
+    longest = MAX_STATES // len(record.outputs)
+    output_lags, input_lags = (check_count("lags", lag, 0, longest) for lag in pair)
+    degree = check_count("degree", degree, 1, MOST_DEGREE)
+    family = Polynomials(record.outputs, record.inputs, output_lags, input_lags, degree)
+    if not output_lags and not record.inputs:
+        raise FitError("with no input and no output lags there is nothing to fit; raise lags")
+    if family.size > MOST_CANDIDATES:
+        raise FitError(
+            f"lags={lags!r} and degree={degree} make {family.size:,} candidate terms on these "
+            f"channels, and the limit is {MOST_CANDIDATES:,}; lower the degree or the lags, "
+            "which may differ: lags=(output, input)"
+        )
+    return family
+
+
+def _term_count(terms: Any, family: Polynomials) -> int | None:
+    if isinstance(terms, str) and terms == "auto":
+        return None
+    most = family.size // len(family.outputs)
+    return check_count('terms, unless "auto",', terms, 1, most)
+
+
+def _check_records(records: Sequence[Data], family: Polynomials, size: int | None) -> None:
+    # Twice the terms, so that the residuals say something about the noise.
+    needed = 2 * (size or 2) + 1
+    for index, record in enumerate(records):
+        if len(record) <= family.order:
+            raise DataError(
+                f"record {index} has {len(record)} samples, too few for lags of {family.order}; "
+                "leave it out or lower the lags"
+            )
+    counts = sum(np.isfinite(record.y[family.order :]).sum(axis=0) for record in records)
+    for name, count in zip(records[0].outputs, np.ravel(counts).tolist(), strict=True):
+        if count < needed:
+            raise DataError(
+                f'the record is too short: "{name}" has {count} measured values after the first '
+                f"{family.order} samples, and needs {needed}; use more data or fewer lags or terms"
+            )
+
+
+def _doubts(rank: int, most_terms: int, size: int | None) -> Iterator[str]:
+    if rank:
+        yield "a model that fitted better was passed over, since its free run diverges"
+    if size is None and most_terms >= MOST_TERMS:
+        yield f"the search stopped at {MOST_TERMS} terms; give terms for a larger model"

@@ -1,0 +1,168 @@
+"""Fits a set of terms to the records, and says how every other candidate would change that fit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from freerun.arrays import Array, Indices
+from freerun.data.record import Data
+from freerun.models.polynomial import Polynomials
+from freerun.numerics.gauss_newton import Bounds, minimise
+from freerun.search.narx.subset import Quadratic
+from freerun.shooting.problem import Local, Penalty, Problem, Shooting
+from freerun.shooting.sweep import sweep
+
+# A mean square error, in units of the output's variance, below which a fit counts as exact.
+EXACT = 1e-13
+# A trial fit stops when its score could gain less than this, or after so many steps.
+SCORE_PRECISION, TRIAL_ITERATIONS = 0.05, 12
+# The most numbers in the moments of all segments; beyond it fewer candidates are scanned at once.
+MOST_MOMENTS = 20_000_000
+# Forward regression keeps to rows whose lags were all measured, if this share of them is left.
+ENOUGH_ROWS = 0.1
+
+
+@dataclass(frozen=True)
+class Model:
+    """Terms, their coefficients, and the state at the start of each segment."""
+
+    terms: Indices
+    coefficients: Array
+    nodes: Array
+    cost: float = math.inf
+
+    @property
+    def point(self) -> Array:
+        return np.concatenate([self.coefficients, self.nodes.ravel()])
+
+    def spread(self, terms: Indices) -> Array:
+        """Its coefficients for other terms: zero for those that it lacks."""
+        known = dict(zip(self.terms.tolist(), self.coefficients.tolist(), strict=True))
+        return np.array([known.get(term, 0.0) for term in terms.tolist()])
+
+
+@dataclass(frozen=True)
+class Judge:
+    """The free-run error on records of unit variance.
+
+    With a `strength`, every sample starts a segment and their gaps cost that much, which is how a
+    chaotic run is held to the record.
+    """
+
+    family: Polynomials
+    records: Sequence[Data]
+    weights: Array  # per output
+    strength: float | None = None
+    predicting: bool = False
+
+    @cached_property
+    def measured(self) -> Array:
+        return np.concatenate([record.y for record in self.records])
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.isfinite(self.measured).sum())
+
+    @cached_property
+    def floor(self) -> float:
+        return EXACT * self.count * float(np.mean(self.weights**2))
+
+    def misfit(self, model: Model) -> float:
+        """The part of the score that the cost makes."""
+        return self.count * math.log(model.cost + self.floor)
+
+    def fit(self, starts: Sequence[Model], iterations: int = TRIAL_ITERATIONS) -> Model:
+        """Refine the best of several starts that have the same terms."""
+        shooting = self._shooting(starts[0].terms)
+        linearise = partial(self._linearise, shooting)
+        points = [start.point for start in starts]
+        if len(points) > 1:
+            points.sort(key=lambda point: np.nan_to_num(linearise(point).cost, nan=math.inf))
+        local = minimise(
+            linearise,
+            points[0],
+            max_iterations=iterations,
+            tolerance=SCORE_PRECISION / self.count,
+            floor=self.floor / self.count,
+        ).local
+        cost = math.inf if local.is_sensitive else local.cost
+        return Model(starts[0].terms, *shooting.split(local.point), cost)
+
+    def begin(self, terms: Indices, coefficients: Array) -> Model:
+        """A start whose states are the measured ones, and its own predictions where none are."""
+        shooting = self._shooting(terms)
+        first = Model(terms, coefficients, shooting.problem.first_states)
+        if self.strength is None:
+            return first
+        path = Shooting(shooting.problem, predicting=True).states(first.point)
+        return replace(first, nodes=np.nan_to_num(path, nan=0.0, posinf=0.0, neginf=0.0))
+
+    def residuals(self, model: Model) -> Array:
+        """Unweighted, and NaN where nothing was measured."""
+        return self._shooting(model.terms).run(model.point) - self.measured
+
+    def pool(self, model: Model, ranked: Indices) -> Indices:
+        """The model's terms, and as many of the `ranked` candidates as memory allows."""
+        room = math.isqrt(MOST_MOMENTS // len(model.nodes))
+        return np.union1d(model.terms, ranked[:room])
+
+    def scan(self, model: Model, pool: Indices) -> Quadratic | None:
+        """The cost around a model as a function of all the coefficients in the pool."""
+        widened = Model(pool, model.spread(pool), model.nodes)
+        local = self._linearise(self._shooting(pool), widened.point)
+        if not math.isfinite(local.cost):
+            return None
+        moments = local.chain.reduce().border
+        return Quadratic(moments, local.cost, widened.coefficients, self.count, self.floor)
+
+    def regression(self) -> Quadratic:
+        """The one-step error as a function of all the candidates' coefficients."""
+        everything = np.arange(self.family.size)
+        problem, order = self._shooting(everything).problem, self.family.order
+        rows = np.concatenate([_complete_rows(record.y, order) for record in self.records])
+        weights = problem.samples.weights * rows[:, None]
+        if np.count_nonzero(weights) < ENOUGH_ROWS * self.count:
+            weights = problem.samples.weights
+        filled = np.concatenate([_interpolated(record.y) for record in self.records])
+        samples = replace(problem.samples, measured=filled, weights=weights)
+        zero, nodes = np.zeros(len(everything)), problem.first_states
+        swept = sweep(problem.dynamics.step, samples, zero, nodes, problem.edges, predicting=True)
+        states = nodes.shape[1]
+        moments = swept.moments[:, states:, states:].sum(axis=0)
+        return Quadratic(moments, swept.cost, zero, np.count_nonzero(weights), self.floor)
+
+    def _shooting(self, terms: Indices) -> Shooting:
+        unbounded = np.full(len(terms), np.inf)
+        problem = Problem(
+            self.family.dynamics(terms.tolist()),
+            self.records,
+            ["estimate"] * len(self.records),
+            Bounds(-unbounded, unbounded),
+            weights=self.weights,
+        )
+        edges = None if self.strength is None else np.arange(problem.edges[-1] + 1)
+        return Shooting(problem, edges, predicting=self.predicting)
+
+    def _linearise(self, shooting: Shooting, point: Array) -> Local:
+        if self.strength is None:
+            return shooting.linearise(point)
+        unit = np.repeat(self.weights**2, self.family.order)
+        shifts = np.zeros((shooting.segments, len(unit)))
+        return shooting.linearise(point, Penalty(self.strength, unit, shifts))
+
+
+def _complete_rows(outputs: Array, order: int) -> Array:
+    gaps = np.append(0, np.isnan(outputs).any(axis=1).cumsum())
+    samples = np.arange(len(outputs))
+    return (samples >= order) & (gaps[samples] == gaps[np.maximum(samples - order, 0)])
+
+
+def _interpolated(outputs: Array) -> Array:
+    filled, samples = np.nan_to_num(outputs), np.arange(len(outputs))
+    for column, present in zip(filled.T, np.isfinite(outputs).T, strict=True):
+        if present.any() and not present.all():
+            column[:] = np.interp(samples, samples[present], column[present])
+    return filled

@@ -1,0 +1,231 @@
+"""The search for terms.
+
+Forward regression on the one-step error gives first models. Noise on the output biases it, so from
+there on the free-run error is the judge. Each round linearises the free run in every candidate,
+chooses terms on that quadratic, and keeps the choice if its real fit scores better.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from freerun.arrays import Array, Indices
+from freerun.data.record import Data
+from freerun.display.progress import Progress
+from freerun.models.polynomial import Polynomials
+from freerun.search.narx.judge import Judge, Model
+from freerun.search.narx.subset import LEAST_GAIN, Choice, Criterion, Quadratic
+
+# The search begins on this many samples, and ends on at most that many.
+FIRST_SAMPLES, MOST_SAMPLES = 3000, 100_000
+# Chaos is judged on this many samples, each a segment, while their gaps grow ever dearer.
+CHAOTIC_SAMPLES, STRENGTHS = 1000, (4.0, 30.0, 300.0, 1e4)
+# A free run may have lost a chaotic system if it leaves this share of the variance, and this many
+# times the one-step error.
+LOST_SHARE, LOST_RATIO = 0.05, 1.5
+MOST_ROUNDS = 30
+# Single moves that are fitted when the quadratic's own choice fails.
+SECOND_THOUGHTS = 3
+# Steps by which first models are refined before they are compared.
+SEED_ITERATIONS = 3
+# Residuals are coloured if their first correlation is this many standard errors from zero.
+WHITE_CORRELATION = 3.0
+MOST_INFLATION = 10.0
+# In standard deviations of the output: an exact one must not drown the others in rounding.
+LEAST_NOISE = 1e-4
+
+
+@dataclass(frozen=True)
+class Found:
+    """A model, and the judge whose cost it carries."""
+
+    model: Model
+    judge: Judge
+    criterion: Criterion
+
+    @property
+    def score(self) -> float:
+        return self.judge.misfit(self.model) + self.criterion.penalty(self.model.terms)
+
+    @property
+    def level(self) -> float:
+        """The logarithm of the mean square error, in a form that is the same for every judge."""
+        return self.judge.misfit(self.model) / self.judge.count - float(
+            np.log(self.judge.count * self.judge.weights**2).mean()
+        )
+
+    @cached_property
+    def inflation(self) -> float:
+        """How many coloured residuals are worth one white one; 1 if they are white."""
+        if self.model.cost <= self.judge.floor:
+            return 1.0
+        errors = np.nan_to_num(self.judge.residuals(self.model)) * self.judge.weights
+        correlation = float((errors[1:] * errors[:-1]).sum() / (errors**2).sum())
+        if not correlation * math.sqrt(self.judge.count) > WHITE_CORRELATION:
+            return 1.0
+        return min((1 + correlation) / (1 - correlation), MOST_INFLATION)
+
+
+class Selection:
+    """One search, on records whose channels have unit variance."""
+
+    def __init__(
+        self, family: Polynomials, records: Sequence[Data], size: int | None, progress: Progress
+    ) -> None:
+        self._records, self._size, self._progress = records, size, progress
+        self._criterion = Criterion.of(family)
+        self._first = Judge(family, _head(records, FIRST_SAMPLES), np.ones(len(family.outputs)))
+        self._regression = self._first.regression()
+        self._path = list(self._regression.forward(self._criterion))
+        entered = [term for choice in self._path for term in choice.chosen.tolist()]
+        self._ranked = np.array(list(dict.fromkeys([*entered, *range(family.size)])))
+
+    def one_step(self) -> Found:
+        """The terms that best predict each sample from the measured past."""
+        judge = replace(self._first, records=_head(self._records, MOST_SAMPLES), predicting=True)
+        return self._sized(self._descend(self._seed(judge, self._path)))
+
+    def free_run(self) -> Found:
+        """The terms whose run from the input alone best matches the records."""
+        judge = self._first
+        found = self._reweighted(self._descend(self._seed(judge, _thinned(self._path))))
+        if found.inflation > 1:
+            # Something is unexplained, perhaps because of where the search began.
+            rival = self._descend(self._seed(found.judge, self._linear_path()))
+            found = min(found, rival, key=lambda one: one.score)
+        if sum(map(len, self._records)) > len(judge.measured):
+            judge = replace(found.judge, records=_head(self._records, MOST_SAMPLES))
+            carried = judge.fit([found.model])
+            found = Found(carried, judge, self._criterion)
+            if math.isinf(carried.cost):
+                found = self._seed(judge, [*_thinned(self._path), *self._linear_path()])
+            found = self._descend(found)
+        if (inflation := found.inflation) > 1:
+            wary = replace(self._criterion, bars=inflation * self._criterion.bars)
+            found = self._descend(replace(found, criterion=wary))
+        return self._sized(found)
+
+    def is_lost(self, found: Found) -> bool:
+        """Whether a free run is so much worse than a prediction that the system may be chaotic."""
+        if not self._path:
+            return False
+        judge, last = replace(self._first, predicting=True), self._path[-1]
+        predicted = judge.fit([judge.begin(last.chosen, last.coefficients)], 0).cost / judge.count
+        left = np.nanmean(found.judge.residuals(found.model) ** 2)
+        return not left <= max(LOST_SHARE, LOST_RATIO * predicted)
+
+    def segmented(self) -> Found:
+        """The terms whose run best matches the records in segments that are drawn together."""
+        records = _head(self._records, CHAOTIC_SAMPLES)
+        judge = replace(self._first, records=records, strength=STRENGTHS[0])
+        found = self._descend(self._seed(judge, _thinned(self._path)))
+        for strength in STRENGTHS[1:]:
+            judge = replace(judge, strength=strength)
+            found = self._descend(Found(judge.fit([found.model]), judge, self._criterion))
+        return self._sized(found)
+
+    def _linear_path(self) -> list[Choice]:
+        terms = self._first.family.terms
+        is_linear = np.array([len(term.factors) <= 1 for term in terms])
+        bars = np.where(is_linear, self._criterion.bars, math.inf)
+        with np.errstate(invalid="ignore"):
+            return _thinned(list(self._regression.forward(replace(self._criterion, bars=bars))))
+
+    def _seed(self, judge: Judge, choices: Sequence[Choice]) -> Found:
+        """The best of some one-step models and of the constant one, which cannot diverge."""
+        constants = np.arange(len(judge.weights))
+        starts = [(constants, np.zeros(len(constants)))]
+        starts += [(choice.chosen, choice.coefficients) for choice in choices]
+        models = [judge.fit([judge.begin(*start)], SEED_ITERATIONS) for start in starts]
+        best = min((Found(one, judge, self._criterion) for one in models), key=lambda f: f.score)
+        return replace(best, model=judge.fit([best.model]))
+
+    def _reweighted(self, found: Found) -> Found:
+        """Weigh each output by its own noise, or the noisiest would gather false terms."""
+        if len(found.judge.weights) == 1:
+            return found
+        for _ in range(2):
+            judge = replace(found.judge, weights=1 / noise_levels(found))
+            found = self._descend(Found(judge.fit([found.model]), judge, self._criterion))
+        return found
+
+    def _sized(self, found: Found) -> Found:
+        if self._size is None:
+            return found
+        return self._descend(replace(found, criterion=replace(found.criterion, size=self._size)))
+
+    def _descend(self, found: Found) -> Found:
+        """Change the terms for as long as the score falls."""
+        judge, criterion = found.judge, found.criterion
+        tried = {found.model.terms.tobytes()}
+        for _ in range(MOST_ROUNDS + (criterion.size or 0)):
+            model = found.model
+            pool = judge.pool(model, self._ranked)
+            quadratic = judge.scan(model, pool)
+            if quadratic is None:
+                break
+            for choice in _proposals(quadratic, pool.searchsorted(model.terms), criterion, pool):
+                terms = pool[choice.chosen]
+                if terms.tobytes() in tried or not len(terms):
+                    continue
+                tried.add(terms.tobytes())
+                self._progress.trial()
+                guesses = (choice.coefficients, model.spread(terms))
+                trial = judge.fit([Model(terms, guess, model.nodes) for guess in guesses])
+                if (rival := replace(found, model=trial)).score < found.score - LEAST_GAIN:
+                    found = rival
+                    break
+            else:
+                break
+        return found
+
+
+def noise_levels(found: Found) -> Array:
+    """The root mean square residual of each output."""
+    judge = found.judge
+    return np.sqrt(np.nanmean(judge.residuals(found.model) ** 2, axis=0) + LEAST_NOISE**2)
+
+
+def _proposals(
+    quadratic: Quadratic, chosen: Indices, criterion: Criterion, pool: Indices
+) -> Iterator[Choice]:
+    """The quadratic's best choice, then ever nearer ones, where it is more to be trusted."""
+    criterion = criterion.among(pool)
+    here = quadratic.choice(chosen, criterion)
+    path = quadratic.improve(here, criterion)
+    if criterion.size is None:
+        # Starting afresh gets out of a set of terms that only together stand in for a true one.
+        for afresh in list(quadratic.forward(criterion))[-1:]:
+            afresh = [afresh, *quadratic.improve(afresh, criterion)][-1]
+            if afresh.score < [here, *path][-1].score - LEAST_GAIN:
+                yield afresh
+    reach = len(path)
+    while reach:
+        yield path[reach - 1]
+        reach //= 2
+    for choice in quadratic.neighbours(here, criterion, SECOND_THOUGHTS + 1):
+        if choice.score < here.score:
+            yield choice
+
+
+def _thinned(path: Sequence[Choice]) -> list[Choice]:
+    """The last choice, and those before it whose sizes are about 1.5 times apart."""
+    sizes = {math.ceil(len(path) / 1.5**k) for k in range(12)}
+    return [choice for size, choice in enumerate(path, start=1) if size in sizes]
+
+
+def _head(records: Sequence[Data], samples: int) -> Sequence[Data]:
+    """The first part of each record, to about that many measured samples in all."""
+    present = [np.isfinite(record.y).cumsum(axis=0) for record in records]
+    totals = sum(counts[-1] for counts in present)
+    share = samples / np.max(totals)
+    if share > 2 / 3:
+        return records
+    shortest = 100  # a record's opening samples tell nothing
+    return [
+        record[: max(max(int(c.searchsorted(share * c[-1])) for c in counts.T) + 1, shortest)]
+        for record, counts in zip(records, present, strict=True)
+    ]
