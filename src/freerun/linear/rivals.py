@@ -17,7 +17,8 @@ def widen_for_rivals(outcome: Outcome, theta_cov: Array, names: list[str], cov: 
     if not outcome.rivals:
         return []
     chart, theta = outcome.chart, outcome.found.theta
-    groups = range(len(chart.problem.structure.orders))
+    # Without a zero beside it, a pole cannot hide.
+    groups = {path.group for path in chart.problem.structure.paths if path.zeros}
     modes = (mode for g in groups for mode in modes_of(chart.problem, theta, theta_cov, g))
     if all(mode.strength > WEAK for mode in modes):
         return []
