@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Protocol
 
 import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.record import Data
-from freerun.errors import DataError
 from freerun.models.formula.check import Channels, check
+from freerun.models.ode.intervals import interval_drive
 from freerun.models.step import Step
+from freerun.models.taps import Tap, missing_source
+
+__all__ = ["AGE", "CACHED_FORMULAS", "Dynamics", "Rates", "Tap", "dynamics_of"]
 
 # The tap that counts a record's first samples, and is inf after them. No formula can spell it.
 AGE = "#age"
@@ -17,17 +21,32 @@ AGE = "#age"
 CACHED_FORMULAS = 128
 
 
-@dataclass(frozen=True)
-class Tap:
-    """One column of the drive: an input, a clock or a constant, `lag` samples ago."""
+class Rates(Protocol):
+    """The right-hand side of differential equations, for matching smoothed derivatives."""
 
-    source: str
-    lag: int
+    @property
+    def is_linear(self) -> bool:
+        """Whether the parameters enter linearly, apart from where they move a switch."""
+
+    def __call__(self, states: Array, parameters: Array, drive: Array) -> tuple[Array, Array]:
+        """At each row of `states`, at the sample that the same row of `drive` belongs to.
+
+        Returns the rates, `(rows, states)`, and their slopes, `(rows, states, states + parameters)`.
+        A limit does not stop a rate here, and nothing sticks.
+        """
 
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """A step, with the meaning of its states, parameters and drive."""
+    """A step, with the meaning of its states, parameters and drive.
+
+    For differential equations, the step at sample k integrates from sample k - 1 and then takes the
+    outputs. So the state before sample k is x at sample k - 1, and the state before the first is x
+    at that sample itself, or at time 0 if the formula has `stated` values. A record may then start
+    at any time from 0 on. `step.feedback` tells which state an output measures directly. Inputs are
+    ramped where the record's hold is "foh", and otherwise held. The step gives NaN where the
+    solution diverges or needs too many steps, and is accurate to about 1e-8 of each state.
+    """
 
     step: Step
     states: tuple[tuple[str, int], ...]  # the signal, and which of its first samples this starts as
@@ -37,18 +56,33 @@ class Dynamics:
     outputs: tuple[str, ...]
     stated: tuple[str, ...]  # signals whose value at time 0 the model itself gives
     is_regression: bool  # one-step prediction is then linear least squares
+    rates: Rates | None = None  # of differential equations
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether these are differential equations."""
+        return self.rates is not None
 
     @cached_property
     def state_names(self) -> tuple[str, ...]:
-        """The initial states as a person would write them: `y[0]`, `y[1]`."""
+        """The initial states as a person would write them: `y[0]` and `y[1]`, or `x`."""
+        if self.is_continuous:
+            return tuple(signal for signal, _ in self.states)
         return tuple(f"{signal}[{sample}]" for signal, sample in self.states)
 
-    def drive(self, record: Data, *, running: bool = False, at_rest: bool = False) -> Array:
+    def drive(
+        self, record: Data, *, running: bool = False, at_rest: bool = False, effort: float = 1.0
+    ) -> Array:
         """All that the step needs from a record, one row a sample.
 
         `running`: the state holds the samples before the record, and not its first ones.
         `at_rest`: the inputs were zero before the record, and not at their first values.
+        `effort`: multiplies the number of steps after which an integrator gives up.
         """
+        if self.is_continuous:
+            return interval_drive(
+                self.taps, record, from_origin=bool(self.stated), at_rest=at_rest, effort=effort
+            )
         count = len(record.u)
         drive = np.empty((count, len(self.taps)))
         for column, tap in zip(drive.T, self.taps, strict=True):
@@ -70,7 +104,7 @@ class Dynamics:
             elif tap.source in record.constants:
                 column[:] = record.constants[tap.source]
             else:
-                raise DataError(f'the formula uses "{tap.source}", which this record does not have')
+                raise missing_source(tap)
         return drive
 
 
@@ -81,6 +115,11 @@ def dynamics_of(text: str, channels: Channels) -> Dynamics:
     resolved = Channels(formula.inputs, formula.outputs, formula.constants)
     if channels != resolved:
         return dynamics_of(text, resolved)
-    from freerun.models.formula.compile import compile_formula  # SymEngine is slow to import
+    # SymEngine is slow to import.
+    if formula.states:
+        from freerun.models.formula.differential import compile_differential
+
+        return compile_differential(formula)
+    from freerun.models.formula.compile import compile_formula
 
     return compile_formula(formula)

@@ -16,6 +16,9 @@ from freerun.models.dynamics import Dynamics, dynamics_of
 from freerun.models.formula.check import Channels
 from freerun.models.opening import check_initial, open_record, steady_state
 
+# A simulation runs once, so it may take this many times the steps that a fit allows a trial.
+SIMULATION_EFFORT = 100.0
+
 
 def check_text(text: object) -> str:
     """Refuse a formula that is not a string."""
@@ -28,10 +31,11 @@ def check_text(text: object) -> str:
 
 @dataclass(frozen=True, init=False)
 class Equation:
-    """Difference equations, such as `y[n] = a*y[n-1] + b*u[n-1]`, and their parameters.
+    """Equations such as `y[n] = a*y[n-1] + b*u[n-1]` or `y' = b*u - a*y`, and their parameters.
 
     `inputs` names the columns of `u`; by default they are the indexed names that no equation
-    defines. `outputs` is by default `y`, or without a `y` every signal defined as `name[n]`.
+    defines, or in differential equations a `u` that has no value in `params`. `outputs` is by
+    default `y`, or without a `y` every signal defined as `name[n]` or `name'`.
     """
 
     text: str
@@ -47,7 +51,11 @@ class Equation:
         inputs: str | Sequence[str] = (),
         outputs: str | Sequence[str] | None = None,
     ) -> None:
-        dynamics = dynamics_of(check_text(text), Channels(_names(inputs), _names(outputs)))
+        channels = Channels(_names(inputs), _names(outputs))
+        dynamics = dynamics_of(check_text(text), channels)
+        lacks_u = "u" in dynamics.parameters and isinstance(params, Mapping) and "u" not in params
+        if dynamics.is_continuous and lacks_u and not dynamics.inputs:
+            dynamics = dynamics_of(text, Channels(("u",), channels.outputs))
         object.__setattr__(self, "text", text)
         object.__setattr__(self, "params", _check_params(dynamics.parameters, params))
         object.__setattr__(self, "inputs", dynamics.inputs)
@@ -69,8 +77,9 @@ class Equation:
     ) -> Array:
         """The free run, `(samples, outputs)`. A model with no input takes its length from `t`.
 
-        `initial` is "zero" (the default), "steady", or the first samples of the lagged signals:
-        `{"y": [0.1, 0.2]}`. A signal that is left out starts at zero.
+        `initial` is "zero" (the default), "steady", or values: the states, `{"x": 1.0}`, or the
+        first samples of the lagged signals, `{"y": [0.1, 0.2]}`. One that is left out starts at
+        zero. A differential equation holds its inputs between samples unless `hold` is "foh".
         """
         dynamics = self.dynamics
         rule = check_initial(dynamics, "zero" if initial is None else initial)
@@ -79,7 +88,7 @@ class Equation:
                 f'initial="{rule}" needs measured outputs; use "zero", "steady" or values'
             )
         record = input_record(u, dt=dt, t=t, hold=hold, inputs=self.inputs)
-        opening = open_record(dynamics, record, rule)
+        opening = open_record(dynamics, record, rule, effort=SIMULATION_EFFORT)
         parameters = np.array([self.params[name] for name in dynamics.parameters], dtype=float)
         state = opening.state
         if opening.steady:

@@ -10,6 +10,7 @@ from freerun.arrays import Array, Mask
 from freerun.data.record import Data
 from freerun.errors import FitError
 from freerun.models.dynamics import Dynamics
+from freerun.models.ode.intervals import settling_row
 
 RULES = ("auto", "estimate", "measured", "steady", "zero")
 # Samples run at the first input before Newton's method takes over, so that of several equilibria
@@ -66,23 +67,29 @@ def _spread(given: Any, names: tuple[str, ...]) -> dict[str, float]:
     return dict(zip(names, values.tolist(), strict=True))
 
 
-def open_record(dynamics: Dynamics, record: Data, rule: InitialRule) -> Opening:
+def open_record(
+    dynamics: Dynamics, record: Data, rule: InitialRule, *, effort: float = 1.0
+) -> Opening:
     """Apply a rule. States that it leaves unknown, such as hidden ones, are free."""
     running = rule in ("zero", "steady")
-    drive = dynamics.drive(record, running=running, at_rest=rule == "zero")
+    drive = dynamics.drive(record, running=running, at_rest=rule == "zero", effort=effort)
     state = np.zeros(len(dynamics.states))
     free = np.full(len(state), not running)
+    # Stated values put all states at time 0, and a later sample is only a guess at them.
+    starts_earlier = dynamics.is_continuous and bool(dynamics.stated) and record.start != 0
+    measuring = dict(zip(dynamics.step.feedback.tolist(), dynamics.outputs, strict=True))
     for index, (signal, sample) in enumerate(dynamics.states):
-        if signal in record.outputs and rule != "zero":
-            output = record.y[:, record.outputs.index(signal)]
+        channel = measuring.get(index, signal)
+        if channel in record.outputs and rule != "zero":
+            output = record.y[:, record.outputs.index(channel)]
             if sample < len(output) and not np.isnan(output[sample]):
                 state[index] = output[sample]
-                free[index] &= rule != "measured"
+                free[index] &= rule != "measured" or starts_earlier
             elif (present := ~np.isnan(output)).any():
                 state[index] = output[present.argmax()]
         if isinstance(rule, dict) and dynamics.state_names[index] in rule:
             state[index], free[index] = rule[dynamics.state_names[index]], False
-        if signal in dynamics.stated and sample == 0 and record.start == 0:
+        if signal in dynamics.stated and sample == 0 and (record.start == 0 or starts_earlier):
             free[index] = False
     return Opening(drive, state, free, rule == "steady")
 
@@ -90,7 +97,8 @@ def open_record(dynamics: Dynamics, record: Data, rule: InitialRule) -> Opening:
 def steady_state(dynamics: Dynamics, parameters: Array, opening: Opening) -> tuple[Array, Array]:
     """The equilibrium at the first input (NaN if none), and its slopes by the parameters."""
     step, order = dynamics.step, len(opening.state)
-    held = np.repeat(opening.drive[:1], SETTLING_SAMPLES, axis=0)
+    row = settling_row(dynamics.taps, opening.drive) if dynamics.is_continuous else opening.drive[0]
+    held = np.tile(row, (SETTLING_SAMPLES, 1))
     path = np.empty((SETTLING_SAMPLES, order))
     step.run(parameters, held, opening.state[None], np.array([0, len(held)]), states=path)
     with np.errstate(all="ignore"):

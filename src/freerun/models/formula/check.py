@@ -42,6 +42,7 @@ class Formula:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     constants: tuple[str, ...]
+    states: tuple[str, ...]  # those with a differential equation, in the order written
 
 
 def check(text: str, channels: Channels) -> Formula:
@@ -63,9 +64,11 @@ def check(text: str, channels: Channels) -> Formula:
     for use in uses:
         if use.name in memory:
             memory[use.name] = max(memory[use.name], use.lag)
-    if sum(memory.values()) > MAX_STATES or len(parameters) > MAX_PARAMETERS:
+    states = tuple(name for name, line in defined.items() if line.kind == "rate")
+    order = len(states) + sum(memory.values())
+    if order > MAX_STATES or len(parameters) > MAX_PARAMETERS:
         raise FormulaError(
-            f"the formula needs {sum(memory.values())} states and {len(parameters)} parameters; "
+            f"the formula needs {order} states and {len(parameters)} parameters; "
             f"the limits are {MAX_STATES} and {MAX_PARAMETERS}"
         )
     return Formula(
@@ -76,6 +79,7 @@ def check(text: str, channels: Channels) -> Formula:
         inputs=inputs,
         outputs=outputs,
         constants=channels.constants,
+        states=states,
     )
 
 
@@ -100,8 +104,16 @@ def _definitions(statements: tuple[Statement, ...], channels: Channels) -> dict[
 def _check_one_kind(statements: tuple[Statement, ...], uses: list[Name]) -> None:
     indexed = [statement.place for statement in statements if statement.kind == "sample"]
     indexed += [use.place for use in uses if use.indexed]
-    if indexed and any(statement.kind == "rate" for statement in statements):
+    if not any(statement.kind == "rate" for statement in statements):
+        return
+    if indexed:
         raise indexed[0].error("' and [n] do not mix; write differential or difference equations")
+    for use in uses:
+        if use.name == "n":
+            raise use.place.error(
+                '"n" is the sample number, which a differential equation does not have; '
+                "use t for time, or another name for a parameter"
+            )
 
 
 def _outputs(defined: dict[str, Statement], wanted: tuple[str, ...] | None) -> tuple[str, ...]:

@@ -5,14 +5,13 @@ signal takes its oldest state in place of its equation, so those states turn rou
 initial state is simply the signal's first L values.
 """
 
-import ctypes
 import math
 from collections.abc import Sequence
 
 import numpy as np
 import symengine as se
 
-from freerun.models.dynamics import AGE, Dynamics, Tap
+from freerun.models.dynamics import AGE, Dynamics
 from freerun.models.formula.check import Formula
 from freerun.models.formula.differentiate import (
     ONE,
@@ -24,18 +23,14 @@ from freerun.models.formula.differentiate import (
     select,
     translate,
 )
+from freerun.models.formula.machine import compile_code
 from freerun.models.formula.syntax import Name, Statement
 from freerun.models.step import Step
+from freerun.models.taps import Tap
 
 
 def compile_formula(formula: Formula) -> Dynamics:
     """The dynamics that a checked formula describes."""
-    for statement in formula.definitions:
-        if statement.kind == "rate":
-            raise statement.place.error(
-                "differential equations cannot be run yet; write a difference equation, such as "
-                f"{statement.name}[n] = {statement.name}[n-1] + ..."
-            )
     scope = _Scope(formula)
     for statement in formula.definitions:
         scope.define(statement)
@@ -111,14 +106,11 @@ def _native_step(
     # Slopes by a state come last: they wait on the sample before, and the others need not.
     entries = [(i, j) for i, row in enumerate(rows) for j in sorted(row.slopes, reverse=True)]
     results = [dual.value for dual in rows] + [rows[row].slopes[column] for row, column in entries]
-    # Lambdify refuses a function of nothing, which a constant formula would be.
-    arguments = [*scope.unknowns, *scope.taps.values()] or [se.Symbol("unused")]
-    compiled = se.Lambdify(arguments, results, backend="llvm", cse=True, opt_level=1)
-    function, context = compiled.as_ctypes()
+    code = compile_code([*scope.unknowns, *scope.taps.values()], results)
     return Step(
-        address=ctypes.cast(function, ctypes.c_void_p).value or 0,
-        context=context.value,
-        owner=compiled,
+        address=code.address,
+        context=code.context,
+        owner=code,
         rows=len(rows),
         entries=np.array(entries, dtype=np.uint64).reshape(-1, 2),
         output_rows=np.array(output_rows, dtype=np.uint64),

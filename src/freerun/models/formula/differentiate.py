@@ -36,7 +36,7 @@ _SMOOTH: dict[str, tuple[Callable[[float], float], Expression, Expression]] = {
     "atan": (math.atan, se.atan, lambda x, value: 1 / (1 + x**2)),
 }
 # The value where the left operand is below, equal to and above the right one.
-_STEPS = {
+STEPS = {
     "<": (1, 0, 0),
     "<=": (1, 1, 0),
     ">": (0, 0, 1),
@@ -62,13 +62,17 @@ def constant(value: float) -> Dual:
     return Dual(se.RealDouble(value))
 
 
-def translate(node: Node, look_up: Callable[[Name], Dual]) -> Dual:
-    """An expression with its slopes, given those of its names."""
+def translate(
+    node: Node,
+    look_up: Callable[[Name], Dual],
+    operate: Callable[[str, Sequence[Dual]], Dual] | None = None,
+) -> Dual:
+    """An expression with its slopes, given those of its names. `operate` replaces `apply`."""
     if isinstance(node, Number):
         return constant(node.value)
     if isinstance(node, Name):
         return look_up(node)
-    operands = [translate(operand, look_up) for operand in node.operands]
+    operands = [translate(operand, look_up, operate) for operand in node.operands]
     depth = max(operand.depth for operand in operands) + 1
     size = sum(operand.size for operand in operands) + 1
     if node.operator in ("min", "max"):
@@ -79,7 +83,7 @@ def translate(node: Node, look_up: Callable[[Name], Dual]) -> Dual:
             f"than {MAX_SIZE} parts"
         )
     try:
-        result = apply(node.operator, operands)
+        result = (operate or apply)(node.operator, operands)
         if result.value.is_Number and not math.isfinite(float(result.value)):
             raise OverflowError
     except ZeroDivisionError:
@@ -111,9 +115,9 @@ def apply(operator: str, operands: Sequence[Dual]) -> Dual:
         return reduce(lambda a, b: _switch(a, b, (b, a, a)), operands)
     if operator == "min":
         return reduce(lambda a, b: _switch(a, b, (a, a, b)), operands)
-    if operator in _STEPS:
+    if operator in STEPS:
         other = constant(0) if operator == "sign" else operands[1]
-        return _switch(first, other, [constant(level) for level in _STEPS[operator]])
+        return _switch(first, other, [constant(level) for level in STEPS[operator]])
     on_number, on_expression, slope = _SMOOTH[operator]
     if first.value.is_Number:
         return constant(on_number(float(first.value)))

@@ -1,0 +1,201 @@
+"""The rates of the states and of their slopes, and the memory in which one sample is integrated.
+
+A point holds the states, padded to `head` doubles, and then a row of `stride` doubles for each:
+its slopes by the interval's first state and the parameters. A point's rate has the same form.
+"""
+
+from typing import NamedTuple
+
+from freerun.models.ode.layout import DRIFT, NORMAL, SLIDING, STARTS, VALUES
+from freerun.models.ode.native import (
+    Pointer,
+    add_row,
+    at,
+    call,
+    copy_row,
+    inlined,
+    part,
+    read,
+    write,
+)
+from freerun.numerics.lanes import LANES, add_scaled, zeros
+
+# A mode runs from -1 to 1. Rates are nearly always linear in it, and then two rounds find it.
+MODE_TOLERANCE = 1e-10
+MODE_ROUNDS = 8
+# Surfaces that hold at once are met by turns, which converges as for a mass matrix.
+SLIDING_SWEEPS = 60
+
+
+class Work(NamedTuple):
+    """One call's sizes and memory. Nothing is shared between calls, so threads are safe."""
+
+    order: int
+    width: int
+    stride: int
+    head: int
+    size: int  # of a point
+    switches: int
+    limits: int
+    field: Pointer
+    unit: Pointer
+    tableaus: Pointer
+    arguments: Pointer
+    clock: Pointer  # within the arguments; the modes and the statuses follow it
+    results: Pointer
+    extras: Pointer  # within the results
+    points: Pointer
+    notes: Pointer
+
+
+# The points, in order. The rates at the seven stages come last.
+STATE, TRIAL, BASE, PROBE, SPARE, BEFORE, RATES = range(7)
+# The notes are rows of `stride` doubles: the size of each state, and a scratch row; then two for
+# each switch, the slopes of its mode and what is remembered of its guard.
+SCALE, SCRATCH, SWITCH_NOTES = range(3)
+
+
+@inlined
+def point(work: Work, index: int) -> Pointer:
+    """One of the points."""
+    return at(work.points, index * work.size)
+
+
+@inlined
+def slopes(work: Work, values: Pointer, state: int) -> Pointer:
+    """One state's row of slopes in a point."""
+    return at(values, work.head + state * work.stride)
+
+
+@inlined
+def note(work: Work, index: int) -> Pointer:
+    """One row of the notes."""
+    return at(work.notes, index * work.stride)
+
+
+@inlined
+def modes(work: Work) -> Pointer:
+    """Per switch: -1 below and 1 above, or for a limit the rate that it takes away."""
+    return at(work.clock, 1)
+
+
+@inlined
+def statuses(work: Work) -> Pointer:
+    """Per switch, where the state is with respect to its surface."""
+    return at(work.clock, 1 + work.switches)
+
+
+@inlined
+def block(work: Work, switch: int) -> Pointer:
+    """A switch's extras, from the last evaluation."""
+    return at(work.extras, work.order + switch * (NORMAL + 2 * work.order))
+
+
+@inlined
+def start_slopes(work: Work, values: Pointer) -> None:
+    """Make a point's slopes those by itself."""
+    for i in range(work.order):
+        copy_row(slopes(work, values, i), at(work.unit, -i), work.stride)
+
+
+@inlined
+def evaluate(work: Work, function: Pointer, values: Pointer) -> None:
+    """Call a compiled function at a point."""
+    for i in range(work.order):
+        work.arguments[i] = values[i]
+        if values[i] != values[i]:
+            work.clock[0] = values[i]  # also keeps this loop from becoming a call to memcpy
+    call(function, work.results, work.arguments)
+
+
+@inlined
+def chain(work: Work, function: Pointer, row: int, values: Pointer, target: Pointer) -> None:
+    """The slopes of one value of the function that was last evaluated, by the chain rule."""
+    count = function[VALUES]
+    for lane in range(0, work.stride, LANES):
+        total = zeros()
+        for entry in range(function[STARTS + row], function[STARTS + row + 1]):
+            unknown = function[STARTS + count + 1 + entry]
+            is_state = unknown < work.order
+            source = slopes(work, values, unknown) if is_state else at(work.unit, -unknown)
+            total = add_scaled(total, work.results[count + entry], read(at(source, lane)))
+        write(at(target, lane), total)
+
+
+@inlined
+def free_rates(work: Work, values: Pointer, rates: Pointer) -> None:
+    """The rate of a point, with every mode as it stands."""
+    evaluate(work, work.field, values)
+    for i in range(work.order):
+        rates[i] = work.results[i]
+        chain(work, work.field, i, values, slopes(work, rates, i))
+
+
+@inlined
+def approach(work: Work, switch: int, rates: Pointer) -> float:
+    """The rate of a guard."""
+    extras = block(work, switch)
+    total: float = extras[DRIFT]
+    for i in range(work.order):
+        total += extras[NORMAL + i] * rates[i]
+    return total
+
+
+@part
+def push(work: Work, switch: int, target: Pointer, excess: float) -> float:
+    """Take `excess` off a guard, and the scratch row off its slopes, by the way that its mode acts.
+
+    Returns the guard's response to the mode.
+    """
+    normal = at(block(work, switch), NORMAL)
+    effect, response = at(normal, work.order), 0.0
+    for i in range(work.order):
+        response += normal[i] * effect[i]
+    for i in range(work.order):
+        if effect[i] != 0 and response != 0:
+            share = effect[i] / response  # exactly 1 for a stuck state, which then stays put
+            target[i] -= share * excess
+            add_row(slopes(work, target, i), -share, note(work, SCRATCH), work.stride)
+    return response
+
+
+@part
+def _slide(work: Work, rates: Pointer, sweeps: int) -> float:
+    """Move the modes of sliding switches so that their guards stand still. Returns how far."""
+    scratch, moved = note(work, SCRATCH), 0.0
+    for switch in range(work.switches):
+        for i in range(work.stride):
+            note(work, SWITCH_NOTES + 2 * switch)[i] = 0.0
+    for _ in range(sweeps):
+        for switch in range(work.switches):
+            if statuses(work)[switch] != SLIDING:
+                continue
+            for i in range(work.stride):
+                scratch[i] = 0.0
+            for i in range(work.order):
+                normal = block(work, switch)[NORMAL + i]
+                add_row(scratch, normal, slopes(work, rates, i), work.stride)
+            excess = approach(work, switch, rates)
+            response = push(work, switch, rates, excess)
+            if response != 0:
+                modes(work)[switch] -= excess / response
+                add_row(note(work, SWITCH_NOTES + 2 * switch), -1 / response, scratch, work.stride)
+                if switch >= work.limits:
+                    moved += abs(excess / response)
+    return moved
+
+
+@part
+def switched_rates(work: Work, values: Pointer, time: float, rates: Pointer) -> None:
+    """The rate of a point, along the surfaces on which it slides."""
+    sliding = 0
+    for switch in range(work.switches):
+        sliding += statuses(work)[switch] == SLIDING
+        if switch < work.limits:
+            modes(work)[switch] = 0.0
+    for _ in range(MODE_ROUNDS):
+        work.clock[0] = time
+        free_rates(work, values, rates)
+        sweeps = SLIDING_SWEEPS if sliding > 1 else sliding
+        if not (sliding and _slide(work, rates, sweeps) > MODE_TOLERANCE):
+            break

@@ -1,0 +1,42 @@
+"""What the compiler of formulas and the integrator agree on.
+
+Every compiled function of a system takes the same arguments: the state, the parameters, one row of
+the drive, the time since the interval began, each switch's mode, and each switch's status.
+
+Its results are some values, then their slopes row by row, then any extras. A table of integers
+describes it: its address, its context, the number of values, where each value's slopes begin (and
+where the last ones end), and the unknown that each slope is taken by.
+
+The values of the field are the rates and then the guards. Its extras are each rate's slope by its
+own state, and then a block for each switch.
+"""
+
+from enum import IntEnum
+
+# A function's table.
+VALUES, STARTS = 2, 3
+# The first columns of the drive: the interval's length, the most steps to spend on it, and 1 where
+# it begins at time 0, so that stated initial values apply.
+SPAN_COLUMN, BUDGET_COLUMN, ORIGIN_COLUMN = range(3)
+# A switch's block: its guard's slope by time, and the size of the two sides that it compares. Then
+# come the guard's slopes by the states, and the rates' slopes by the mode.
+DRIFT, SIZE, NORMAL = range(3)
+# A switch's status. On the surface, it is tied if nothing moves it, or slides if held there.
+BELOW, ABOVE, TIED, SLIDING = -1.0, 1.0, 0.0, 2.0
+
+
+class Header(IntEnum):
+    """The integers in the context of the step. The last six are addresses, or 0."""
+
+    ORDER = 0
+    WIDTH = 1  # states and parameters
+    DRIVE = 2
+    SWITCHES = 3
+    LIMITS = 4  # the first switches are limits
+    RESULTS = 5  # the most that any function has
+    FIELD = 6
+    OUTPUTS = 7
+    INITIAL = 8
+    STATED = 9  # the state that each initial value belongs to
+    TABLEAUS = 10
+    UNIT = 11  # zeros on both sides of a one, from which to read any row of an identity

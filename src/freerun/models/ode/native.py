@@ -1,0 +1,132 @@
+"""Raw memory inside the integrator.
+
+A sample often takes a few hundred nanoseconds in all, so the integrator passes bare pointers: they
+need no reference counts and no tests for negative indices, and they compile quickly.
+"""
+
+from typing import Any, cast
+
+import numba
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from freerun.numerics.jit import Function
+from freerun.numerics.lanes import LANES, _lanes, add_scaled
+
+Pointer = Any
+intrinsic: Any = extending.intrinsic
+
+_DOUBLES, _INTEGERS = types.CPointer(types.float64), types.CPointer(types.int64)
+_BYTES = ir.IntType(8).as_pointer()
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+SIGNATURE = types.void(_DOUBLES, _DOUBLES, _INTEGERS)
+
+
+def part(function: Function) -> Function:
+    """A piece of the integrator. Only compiled code calls it, and it is cached with its caller."""
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A piece that costs less than a call to it would."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+@intrinsic
+def at(typing: Any, pointer: Any, offset: Any) -> Any:
+    """The pointer that lies `offset` items further on."""
+    return pointer(pointer, types.int64), lambda _, builder, __, v: builder.gep(v[0], [v[1]])
+
+
+def _from_address(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.inttoptr(values[0], target.get_value_type(signature.return_type))
+
+
+@intrinsic
+def doubles(typing: Any, address: Any) -> Any:
+    """The doubles at an address."""
+    return _DOUBLES(types.int64), _from_address
+
+
+@intrinsic
+def integers(typing: Any, address: Any) -> Any:
+    """The integers at an address."""
+    return _INTEGERS(types.int64), _from_address
+
+
+@intrinsic
+def allocate(typing: Any, size: Any) -> Any:
+    """The address of `size` new bytes, or 0."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(_BYTES, [values[0].type])
+        malloc = cgutils.get_or_insert_function(builder.module, kind, "malloc")
+        return builder.ptrtoint(builder.call(malloc, values), values[0].type)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def release(typing: Any, address: Any) -> Any:
+    """Give back what `allocate` gave."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES])
+        free = cgutils.get_or_insert_function(builder.module, kind, "free")
+        builder.call(free, [builder.inttoptr(values[0], _BYTES)])
+
+    return types.void(types.int64), generate
+
+
+@intrinsic
+def call(typing: Any, function: Any, results: Any, arguments: Any) -> Any:
+    """Call the compiled formula whose address and context are the two integers at `function`."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, context = (builder.load(cgutils.gep(builder, values[0], i)) for i in (0, 1))
+        pointers = [values[1], values[2], builder.inttoptr(context, _BYTES)]
+        prototype = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
+        builder.call(builder.inttoptr(address, prototype.as_pointer()), pointers)
+
+    return types.void(function, results, arguments), generate
+
+
+@intrinsic
+def read(typing: Any, source: Any) -> Any:
+    """Eight doubles."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = target.get_value_type(_lanes).as_pointer()
+        return builder.load(builder.bitcast(values[0], vector), align=8)
+
+    return _lanes(source), generate
+
+
+@intrinsic
+def write(typing: Any, place: Any, lanes: Any) -> Any:
+    """Store eight doubles."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[1], builder.bitcast(values[0], values[1].type.as_pointer()), align=8)
+
+    return types.void(place, _lanes), generate
+
+
+@inlined
+def add_row(target: Pointer, factor: float, source: Pointer, length: int) -> None:
+    """Add a multiple of one row to another. The length is a multiple of eight."""
+    for lane in range(0, length, LANES):
+        write(at(target, lane), add_scaled(read(at(target, lane)), factor, read(at(source, lane))))
+
+
+@inlined
+def copy_row(target: Pointer, source: Pointer, length: int) -> None:
+    """Copy a row. The length is a multiple of eight."""
+    for lane in range(0, length, LANES):
+        write(at(target, lane), read(at(source, lane)))
