@@ -19,6 +19,7 @@ Examples:
   freerun fit step.csv --outputs temperature --inputs heater --process 1
   freerun fit furnace.csv --outputs co2 --inputs gas --bj 3,0,2,1,3
   freerun fit arm.csv --outputs x,y --inputs a,b --states auto --continuous
+  freerun fit motor.csv --outputs speed --inputs volts --narx 3 --degree 2
   freerun fit counts.csv --outputs y --equation "y[n] = r*y[n-1]*(1 - y[n-1])"
 """
 

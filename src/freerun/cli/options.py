@@ -31,7 +31,7 @@ READING = [
 
 MODEL = [
     Option(["--max-poles"], type=int, metavar="N", help="The most to try, given no structure."),
-    Option(["--progress/--no-progress"], default=None, help="That search's bar, on a terminal."),
+    Option(["--progress/--no-progress"], default=None, help="A long search's bar, on a terminal."),
     Option(
         ["--poles"],
         type=values.COUNTS,
@@ -66,12 +66,18 @@ MODEL = [
     Option(["--feedthrough/--no-feedthrough"], default=None, help="Its matrix D. Default: auto."),
     Option(["--equation"], metavar="TEXT", help="Fit the parameters of a formula."),
     Option(["--segments"], type=values.COUNT_OR_AUTO, help="Its segments in multiple shooting."),
+    Option(["--penalty"], type=float, help="A fixed price on their gaps, which then stay open."),
+    Option(["--per-record"], type=values.NAMES, help="Its parameters that differ by file."),
+    Option(["--weights"], type=values.WEIGHTS, help="What multiplies each output's errors."),
+    Option(["--narx"], type=values.LAGS, help="Find a polynomial equation with these lags."),
+    Option(["--degree"], type=int, metavar="N", help="The most factors in one of its terms."),
+    Option(["--terms"], type=values.COUNT_OR_AUTO, help="Its terms per output. Default: auto."),
     Option(
         ["--method"],
         metavar="NAME",
         help="auto (the default); ls-svf, iv-svf, srivc, rivc, oe or indirect with --poles; "
         "sriv or pem with --oe; riv or pem with --bj; "
-        "one-step, single or multiple with --equation.",
+        "one-step, single or multiple with --equation or --narx.",
     ),
     Option(
         ["--initial"],

@@ -128,6 +128,7 @@ ROWS_OR_FILE = Parsed(
     "START:STOP|FILE", lambda text: row_span(text) if re.fullmatch(r"[-\d:]+", text) else text
 )
 COUNTS = Parsed("N[,N..][/..]", _one_or_each(int))
+LAGS = Parsed("LAGS|OUTPUT,INPUT", _one_or_each(int))
 COUNT_OR_AUTO = Parsed("N|auto", lambda text: text if text == "auto" else int(text))
 TIMES_OR_AUTO = Parsed(
     "TIME|auto[,..][/..]", _one_or_each(lambda text: text if text == "auto" else float(text))
@@ -141,3 +142,7 @@ FILL = Parsed("previous|linear|NUMBER", number_or_word)
 INITIAL = Parsed("RULE|VALUES", _initial)
 VALUES = Parsed("NAME=VALUE", _by_name(float))
 BOUNDS = Parsed("NAME=LOW:HIGH", _by_name(_interval))
+NAMES = Parsed("NAME,..", _items)
+WEIGHTS = Parsed(
+    "auto|NAME=VALUE,..", lambda text: text if text == "auto" else _by_name(float)(text)
+)
