@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from freerun.linear.runs import Run
 from freerun.linear.structure import Layout, Rule, Structure, lay_out
 from freerun.linear.sweep import Moments, Sweep
 from freerun.linear.unstable import GROWTH, growth_rate
-from freerun.models.bank import STIFFEST
+from freerun.models.bank import BLOCK, STIFFEST
 from freerun.models.noise import Arma
 from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
 from freerun.numerics.gauss_newton import Bounds, Solution, minimise
@@ -157,14 +158,19 @@ class Problem:
             if order and structure.growth == "stable":
                 lower[a] = [SLOWEST / self.duration**order] + [0.0] * (order - 1)
                 upper[a.stop - 1] = INSTANT / self.shortest_step
-        lower += [path.delay[0] for path in structure.paths]
-        upper += [path.delay[1] for path in structure.paths]
+        lower += [path.delay[0] if path.delay_is_free else -math.inf for path in structure.paths]
+        upper += [path.delay[1] if path.delay_is_free else math.inf for path in structure.paths]
         return Bounds(np.array(lower), np.array(upper))
 
     @cached_property
     def _recent(self) -> deque[DenseLinearisation]:
         """A refinement often starts where another has just stopped."""
         return deque(maxlen=REMEMBERED)
+
+    @cached_property
+    def _kept(self) -> list[tuple[Array, list[Any]]]:
+        """The last theta whose residuals came with its moments, which saves a long pass."""
+        return []
 
     def blank(self) -> Array:
         """A theta with the least delays, and zero elsewhere."""
@@ -219,6 +225,11 @@ class Problem:
             if not (stale or rounding > TRUSTED * local.cost + self.floor):
                 break
             theta = local.point
+        kept = all(each.residuals is not None for each in moments)
+        if kept and before - local.cost <= TOLERANCE * local.cost:
+            # The linear solve gained nothing, so the residuals of this pass are the fit's.
+            local = replace(local, point=moments[0].sweep.design.theta)
+            self._kept[:] = [(local.point, [each.residuals for each in moments])]
         self._recent.appendleft(local)
         return local
 
@@ -226,15 +237,19 @@ class Problem:
         self, theta: Array, prefilter: Array, filtered: bool = False
     ) -> list[Moments] | None:
         """One pass over every channel. None where the noise model is not stationary."""
-        found = []
+        found, keep = [], self.size > BLOCK and bool(self._recent) and not filtered
         for channel in self.channels:
             sweep = Sweep(channel, theta, prefilter, filtered, self.noise_is_free and not filtered)
             if sweep.whitening and not sweep.whitening.stationary:
                 return None
             gram = np.zeros((sweep.width, sweep.width))
-            for _, rows in sweep.blocks():
+            plain = not (filtered or sweep.whitening or len(channel.series.weight))
+            residuals = np.empty(channel.run.stamps.size) if keep and plain else None
+            for start, rows in sweep.blocks():
                 accumulate(rows, sweep.used, gram)
-            found.append(Moments(sweep, gram, self.weights[channel.output]))
+                if residuals is not None:
+                    residuals[start : start + len(rows)] = rows[:, RESIDUAL]
+            found.append(Moments(sweep, gram, self.weights[channel.output], residuals))
         if any(self.structure.noise) or self.structure.anchored:
             for output in range(len(self.weights)):
                 self._count_determinant(found[output :: len(self.weights)], theta)
@@ -275,6 +290,9 @@ class Problem:
 
     def residuals(self, theta: Array, whitened: bool = False) -> list[Array]:
         """The error of the free run, or its innovations, by channel, at all samples."""
+        for point, residuals in self._kept:
+            if point is theta:
+                return residuals
         found = []
         for channel in self.channels:
             sweep = Sweep(channel, theta, theta, False, False)

@@ -24,7 +24,7 @@ COLOURED = 3.0
 EXACT = 1e5
 # A ramped input is clearly better when it gains what would pay for so many unknowns.
 CLEARLY = 3
-ITERATIONS, TOLERANCE = 30, 1e-6
+ITERATIONS, RANKING = 30, 0.05  # trials, and the least gain in noise variances
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,10 @@ def choose_rule(
             first = restricted.linearise(start)
             hope = first.cost - 2 * first.step(0.0, np.zeros(0, dtype=np.bool_))[1]
             if hope < affordable:
-                found = Found(restricted, restricted.refine(first.point, iterations, TOLERANCE))
+                found = Found(
+                    restricted,
+                    restricted.refine(first.point, iterations, RANKING / max(problem.count, 1)),
+                )
                 score = math.log(found.cost) + charge(rule)
                 if score < best_score - 1e-6:
                     best, best_score = found, score

@@ -66,7 +66,8 @@ class Sweep:
 class Moments:
     """The sums of products of one sweep's columns."""
 
-    def __init__(self, sweep: Sweep, gram: Array, weight: float) -> None:
+    def __init__(self, sweep: Sweep, gram: Array, weight: float, residuals: Array | None) -> None:
+        self.residuals = residuals
         self.sweep, self.gram = sweep, gram if weight == 1 else gram * weight
 
     def count_determinant(self, log_variance: float, slopes: Array) -> None:

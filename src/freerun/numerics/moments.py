@@ -17,22 +17,25 @@ def accumulate(rows: Array, used: int, gram: Array) -> None:
     for first in range(0, count, STRIP):
         begin, end = first * width, min(first + STRIP, count) * width
         for i in range(0, used, LANES):
+            # With at most four columns left, the upper four sums take every other row instead.
+            paired = used - i <= LANES // 2 and (end - begin) % (2 * width) == 0
+            other, upper = (width, width) if paired else (0, 4)
             for j in range(0, i + 1, LANES):
                 s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
-                for row in range(begin, end, width):
+                for row in range(begin, end, width + other):
                     across, at = load(rows, row + j), row + i
                     s0 = madd(spread(rows, at), across, s0)
                     s1 = madd(spread(rows, at + 1), across, s1)
                     s2 = madd(spread(rows, at + 2), across, s2)
                     s3 = madd(spread(rows, at + 3), across, s3)
-                    s4 = madd(spread(rows, at + 4), across, s4)
-                    s5 = madd(spread(rows, at + 5), across, s5)
-                    s6 = madd(spread(rows, at + 6), across, s6)
-                    s7 = madd(spread(rows, at + 7), across, s7)
-                at = i * width + j
-                for tile_row in (s0, s1, s2, s3, s4, s5, s6, s7):
-                    store(gram, at, add(load(gram, at), tile_row))
-                    at += width
+                    across, at = load(rows, row + other + j), at + upper
+                    s4 = madd(spread(rows, at), across, s4)
+                    s5 = madd(spread(rows, at + 1), across, s5)
+                    s6 = madd(spread(rows, at + 2), across, s6)
+                    s7 = madd(spread(rows, at + 3), across, s7)
+                for k, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+                    at = (i + (k % 4 if paired else k)) * width + j
+                    store(gram, at, add(load(gram, at), sums))
     for i in range(used):
         for j in range(i):
             gram[j, i] = gram[i, j]
