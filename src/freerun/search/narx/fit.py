@@ -86,7 +86,8 @@ def _search(
             finalists += [Finalist(f, frame) for f in _run(family, scaled, size, method, progress)]
             progress.stage()
             best = _ranked(finalists)[0].found
-            if best.inflation == 1 and len(best.model.terms) <= CONCISE * len(family.outputs):
+            is_concise = len(best.model.terms) <= (size or CONCISE) * len(family.outputs)
+            if is_concise and best.inflation == 1:
                 break
     return finalists
 
@@ -98,11 +99,11 @@ def _run(
     if method == "one-step":
         yield selection.one_step()
     elif method == "multiple":
-        yield selection.segmented()
+        yield from selection.segmented()
     else:
         yield (found := selection.free_run())
         if method == "auto" and selection.is_lost(found):
-            yield selection.segmented()
+            yield from selection.segmented()
 
 
 def _ranked(finalists: list[Finalist]) -> list[Finalist]:

@@ -23,6 +23,8 @@ SCORE_PRECISION, TRIAL_ITERATIONS = 0.05, 12
 MOST_MOMENTS = 20_000_000
 # Forward regression keeps to rows whose lags were all measured, if this share of them is left.
 ENOUGH_ROWS = 0.1
+# A run is near the data within this many times their own largest distance from their mean.
+STRAY = 3.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Model:
     coefficients: Array
     nodes: Array
     cost: float = math.inf
+    freedom: float = 0.0  # what its nodes' ability to follow noise adds to the score
 
     @property
     def point(self) -> Array:
@@ -57,6 +60,7 @@ class Judge:
     weights: Array  # per output
     strength: float | None = None
     predicting: bool = False
+    is_strict: bool = False  # a model must also stay bounded on other inputs like the records'
 
     @cached_property
     def measured(self) -> Array:
@@ -72,7 +76,7 @@ class Judge:
 
     def misfit(self, model: Model) -> float:
         """The part of the score that the cost makes."""
-        return self.count * math.log(model.cost + self.floor)
+        return self.count * math.log(model.cost + self.floor) + model.freedom
 
     def fit(self, starts: Sequence[Model], iterations: int = TRIAL_ITERATIONS) -> Model:
         """Refine the best of several starts that have the same terms."""
@@ -88,8 +92,43 @@ class Judge:
             tolerance=SCORE_PRECISION / self.count,
             floor=self.floor / self.count,
         ).local
-        cost = math.inf if local.is_sensitive else local.cost
-        return Model(starts[0].terms, *shooting.split(local.point), cost)
+        model = Model(starts[0].terms, *shooting.split(local.point))
+        if local.is_sensitive or (self.is_strict and not self.is_robust(model)):
+            return model
+        return replace(model, cost=local.cost, freedom=self._freedom(local))
+
+    def is_robust(self, model: Model) -> bool:
+        """Whether the free run stays near the data when the inputs come in another order."""
+        dynamics = self.family.dynamics(model.terms.tolist())
+        centre = np.nanmean(self.measured, axis=0)
+        reach = STRAY * np.nanmax(np.abs(self.measured - centre), axis=0)
+        for drive, node in self._shuffled:
+            edges = np.array([0, len(drive)])
+            run = dynamics.step.run(model.coefficients, drive, model.nodes[node, None], edges)
+            if not (np.abs(run - centre) <= reach).all():
+                return False
+        return True
+
+    @cached_property
+    def _shuffled(self) -> list[tuple[Array, int]]:
+        """Drives, each with its record: the inputs backward, and with their thirds swapped."""
+        dynamics, drives = self.family.dynamics([0]), []
+        for index, record in enumerate(self.records):
+            for u in (record.u[::-1], np.concatenate(np.array_split(record.u, 3)[::-1])):
+                other = Data(record.y, u, inputs=record.inputs, outputs=record.outputs)
+                drives.append((dynamics.drive(other), index))
+        return drives
+
+    def _freedom(self, local: Local) -> float:
+        """The log determinant of the nodes' information, as in a marginal likelihood.
+
+        The more chaotic a model, the more noise its runs can follow, and this is the price.
+        """
+        if self.strength is None:
+            return 0.0
+        unit = self.strength * np.repeat(self.weights**2, self.family.order)
+        shares = local.chain.reduce().pivots / unit
+        return float(np.log(shares[shares > 0]).sum())
 
     def begin(self, terms: Indices, coefficients: Array) -> Model:
         """A start whose states are the measured ones, and its own predictions where none are."""

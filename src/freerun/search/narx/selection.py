@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from freerun.arrays import Array, Indices
+from freerun.arrays import Array, Indices, Mask
 from freerun.data.record import Data
 from freerun.display.progress import Progress
 from freerun.models.polynomial import Polynomials
@@ -26,14 +26,20 @@ CHAOTIC_SAMPLES, STRENGTHS = 1000, (4.0, 30.0, 300.0, 1e4)
 # A free run may have lost a chaotic system if it leaves this share of the variance, and this many
 # times the one-step error.
 LOST_SHARE, LOST_RATIO = 0.05, 1.5
-MOST_ROUNDS = 30
+CHAOTIC_FINALISTS, MOST_ROUNDS = 2, 30
 # Single moves that are fitted when the quadratic's own choice fails.
 SECOND_THOUGHTS = 3
 # Steps by which first models are refined before they are compared.
 SEED_ITERATIONS = 3
 # Residuals are coloured if their first correlation is this many standard errors from zero.
 WHITE_CORRELATION = 3.0
-MOST_INFLATION = 10.0
+# Colour raises the bars by at most this. More left out terms that helped on held-out data.
+MOST_INFLATION = 3.0
+# However long the record, a term must then remove this share of the cost: lesser ones fit the
+# model's own error, and extrapolate badly.
+LEAST_SHARE = 0.005
+# The factor in cost that is paid for a model that stays bounded on other inputs.
+ROBUST_PRICE = 2.0
 # In standard deviations of the output: an exact one must not drown the others in rounding.
 LEAST_NOISE = 1e-4
 
@@ -104,8 +110,10 @@ class Selection:
                 found = self._seed(judge, [*_thinned(self._path), *self._linear_path()])
             found = self._descend(found)
         if (inflation := found.inflation) > 1:
-            wary = replace(self._criterion, bars=inflation * self._criterion.bars)
-            found = self._descend(replace(found, criterion=wary))
+            bars = inflation * self._criterion.bars
+            bars *= max(1.0, LEAST_SHARE * found.judge.count / bars.mean())
+            wary = replace(self._criterion, bars=bars)
+            found = self._descend(replace(self._robust(found), criterion=wary))
         return self._sized(found)
 
     def is_lost(self, found: Found) -> bool:
@@ -117,22 +125,47 @@ class Selection:
         left = np.nanmean(found.judge.residuals(found.model) ** 2)
         return not left <= max(LOST_SHARE, LOST_RATIO * predicted)
 
-    def segmented(self) -> Found:
-        """The terms whose run best matches the records in segments that are drawn together."""
-        records = _head(self._records, CHAOTIC_SAMPLES)
+    def segmented(self) -> Iterator[Found]:
+        """The terms whose run best matches the records in segments that are drawn together.
+
+        A chaotic map also obeys its own iterates, with longer lags, and no single exchange leads
+        from one to the other. So each longest lag has a search of its own.
+        """
+        family, records = self._first.family, _head(self._records, CHAOTIC_SAMPLES)
         judge = replace(self._first, records=records, strength=STRENGTHS[0])
-        found = self._descend(self._seed(judge, _thinned(self._path)))
-        for strength in STRENGTHS[1:]:
-            judge = replace(judge, strength=strength)
-            found = self._descend(Found(judge.fit([found.model]), judge, self._criterion))
-        return self._sized(found)
+        taps = [tap.lag * (tap.source in family.outputs) for tap in family.variables]
+        lags = np.array([max((taps[i] for i in t.factors), default=0) for t in family.terms])
+        rivals: list[Found] = []
+        for longest in range(min(family.output_lags, 1), family.output_lags + 1):
+            criterion = self._only(lags <= longest)
+            seed = self._seed(judge, self._forward(criterion))
+            rivals.append(self._descend(replace(seed, criterion=criterion)))
+        distinct = {found.model.terms.tobytes(): found for found in reversed(rivals)}
+        for found in sorted(distinct.values(), key=lambda one: one.score)[:CHAOTIC_FINALISTS]:
+            for strength in STRENGTHS[1:]:
+                judge = replace(judge, strength=strength)
+                found = self._descend(Found(judge.fit([found.model]), judge, found.criterion))
+            yield self._sized(replace(found, criterion=self._criterion))
+
+    def _robust(self, found: Found) -> Found:
+        """A polynomial that only approximates a system may owe its fit to a near instability."""
+        strict = replace(found.judge, is_strict=True)
+        if strict.is_robust(found.model):
+            return replace(found, judge=strict)
+        paths = (_thinned(self._path), self._linear_path())
+        rivals = [self._descend(self._seed(strict, path)) for path in paths]
+        best = min(rivals, key=lambda one: one.score)
+        return best if best.model.cost <= ROBUST_PRICE * found.model.cost else found
+
+    def _only(self, allowed: Mask) -> Criterion:
+        return replace(self._criterion, bars=np.where(allowed, self._criterion.bars, math.inf))
+
+    def _forward(self, criterion: Criterion) -> list[Choice]:
+        return _thinned(list(self._regression.forward(criterion)))
 
     def _linear_path(self) -> list[Choice]:
         terms = self._first.family.terms
-        is_linear = np.array([len(term.factors) <= 1 for term in terms])
-        bars = np.where(is_linear, self._criterion.bars, math.inf)
-        with np.errstate(invalid="ignore"):
-            return _thinned(list(self._regression.forward(replace(self._criterion, bars=bars))))
+        return self._forward(self._only(np.array([len(term.factors) <= 1 for term in terms])))
 
     def _seed(self, judge: Judge, choices: Sequence[Choice]) -> Found:
         """The best of some one-step models and of the constant one, which cannot diverge."""
