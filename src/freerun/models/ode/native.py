@@ -9,7 +9,7 @@ from typing import Any, cast
 import numba
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes
 
 from freerun.numerics.jit import Function
 from freerun.numerics.lanes import LANES, _lanes, add_scaled
@@ -19,7 +19,38 @@ intrinsic: Any = extending.intrinsic
 
 _DOUBLES, _INTEGERS = types.CPointer(types.float64), types.CPointer(types.int64)
 _BYTES = ir.IntType(8).as_pointer()
+
+
+class _SmallLower(lowering.Lower):
+    """Asks LLVM for small code. Loops here run a few times, and unrolling or vectorising them makes
+    the integrator slower, and several times slower to compile."""
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.function.attributes.add("optsize")
+        if not self.flags.forceinline:
+            self.function.attributes.add("noinline")
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _SmallLowering(typed_passes.NativeLowering):
+    _name = "freerun_small_lowering"
+    lowering_class = _SmallLower
+
+
+class _SmallCompiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [
+            (_SmallLowering if stage is typed_passes.NativeLowering else stage, name)
+            for stage, name in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
 _OPTIONS: dict[str, Any] = {
+    "pipeline_class": _SmallCompiler,
     "error_model": "numpy",
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
