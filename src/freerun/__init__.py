@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from freerun.estimators.discrete import fit_arx as fit_arx
     from freerun.estimators.discrete import fit_bj as fit_bj
     from freerun.estimators.discrete import fit_oe as fit_oe
+    from freerun.estimators.equation import cost_along as cost_along
     from freerun.estimators.equation import fit_equation as fit_equation
     from freerun.estimators.statespace import fit_ss as fit_ss
     from freerun.models.equation import Equation as Equation
@@ -41,6 +42,7 @@ _HOMES = {
     "fit_arx": "estimators.discrete",
     "fit_bj": "estimators.discrete",
     "fit_oe": "estimators.discrete",
+    "cost_along": "estimators.equation",
     "fit_equation": "estimators.equation",
     "fit_narx": "search.narx.fit",
     "fit_process": "estimators.continuous",

@@ -1,5 +1,6 @@
 """A progress bar on standard error."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,8 @@ from freerun.display.text import counted
 
 # Work that ends sooner than this many seconds shows nothing.
 PATIENCE = 0.3
+# A single fit shows nothing for longer: most take milliseconds, and a flicker would only annoy.
+FIT_PATIENCE = 1.0
 LAYOUT = "{desc} |{bar:20}| {n_fmt}/{total_fmt} {unit}s, {elapsed}{postfix}"
 
 
@@ -42,3 +45,35 @@ def progress_bar(label: str, stages: int, unit: str, wanted: bool) -> Iterator[P
         bar_format=LAYOUT,
     ) as bar:
         yield Progress(bar)
+
+
+class Meter:
+    """The bar of one long fit. A quick one pays for a look at the clock, and never opens it."""
+
+    def __init__(self, wanted: bool = False) -> None:
+        self._due = time.monotonic() + FIT_PATIENCE if wanted else None
+        self._bar: Any = None
+        self._label, self._done, self._stages, self.passes = "fitting", 0, 1, 0
+
+    def stage(self, label: str, done: int, stages: int) -> None:
+        """Say what the fit is doing, and how far it has come with that."""
+        self._label, self._done, self._stages = label, done, stages
+
+    def tick(self) -> None:
+        """Count one pass over the record."""
+        self.passes += 1
+        if self._due is None or time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + PATIENCE
+        if self._bar is None:
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                desc=self._label, total=1, unit="step", disable=None, leave=False, bar_format=LAYOUT
+            )
+        self._bar.desc, self._bar.n, self._bar.total = self._label, self._done, self._stages
+        self._bar.set_postfix_str(counted(self.passes, "run"))
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

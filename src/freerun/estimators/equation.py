@@ -1,19 +1,33 @@
 """The front door for models written as text."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
+import numpy as np
+
+from freerun.arrays import Array
 from freerun.data.record import Data, as_records
+from freerun.display.progress import Meter
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count, check_knowledge
+from freerun.estimators.arguments import (
+    MOST_ITERATIONS,
+    check_choice,
+    check_count,
+    check_knowledge,
+    check_number,
+)
 from freerun.models.dynamics import Dynamics, dynamics_of
-from freerun.models.equation import check_text
+from freerun.models.equation import Equation, check_text
 from freerun.models.formula.check import Channels
+from freerun.models.knowledge import Knowledge
 from freerun.models.opening import InitialRule, check_initial
 from freerun.results.fit import Fit, build_fit
 from freerun.shooting.engine import estimate_equation
+from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem
-from freerun.shooting.search import Plan
+from freerun.shooting.sharing import Sharing
+from freerun.shooting.slices import costs_along
 
 METHODS = ("auto", "one-step", "single", "multiple")
 
@@ -24,19 +38,28 @@ def fit_equation(
     *,
     method: str = "auto",
     segments: int | str = "auto",
+    per_record: str | Sequence[str] = (),
+    weights: Any = None,
+    penalty: float | None = None,
     start: Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     initial: Any = "auto",
     max_iterations: int | None = None,
+    progress: bool = True,
 ) -> Fit:
-    """Fit difference equations, such as `y[n] = a*y[n-1] + b*u[n-1]^2`, to one or more records.
+    """Fit equations, such as `y[n] = a*y[n-1] + b*u[n-1]^2` or `y' = -k*y`, to one or more records.
 
     Every name that is no signal, channel or constant is a parameter.
 
     method: "single" shooting fits the free run. "multiple" fits it in `segments` pieces that are
         made to join, which also works on chaotic and unstable systems. "one-step" fits the
         prediction from the measured past, and is biased by noise on the output. "auto" searches.
+    per_record: parameters that differ from record to record, reported as `k[0]`, `k[1]`.
+    weights: what each output's errors are multiplied by, as a list or a dict; "auto" estimates
+        one over each output's noise. By default outputs count equally.
+    penalty: a fixed price on the squared gaps between segments, which then stay open.
+    progress: whether a fit that takes over a second shows a bar, on a terminal.
     start, fixed, bounds: dicts by parameter name; a bound is `(low, high)`, None for open.
     initial: the first samples of the lagged signals. "estimate" (the default), "measured",
         "steady", "zero", or values such as `{"y": [0.1, 0.2]}`; a list gives one per record.
@@ -44,14 +67,118 @@ def fit_equation(
     records = as_records(data)
     check_choice("method", method, METHODS)
     dynamics = dynamics_of(check_text(text), _channels(records))
-    knowledge = check_knowledge(dynamics.parameters, start, fixed, bounds)
+    own = _per_record(per_record, dynamics)
+    sharing = Sharing(dynamics.parameters, own, len(records))
+    knowledge = check_knowledge(
+        sharing.names, *(_for_each_record(each, sharing) for each in (start, fixed, bounds))
+    )
     if max_iterations is not None:
         max_iterations = check_count("max_iterations", max_iterations, 0, MOST_ITERATIONS)
-    plan = Plan(method, _segment_count(segments, method, records), knowledge.start, max_iterations)
-    rules = _initial_rules(dynamics, initial, len(records))
-    problem = Problem(dynamics, records, rules, knowledge.limits(dynamics.parameters))
-    _check_records(problem)
-    return build_fit(estimate_equation(text, problem, plan), records)
+    reweigh = isinstance(weights, str) and weights == "auto"
+    count = _segment_count(segments, method, records)
+    plan = Plan(
+        method, count, knowledge.start, max_iterations, _penalty(penalty, method), reweigh, text
+    )
+    with closing(Meter(progress)) as meter:
+        problem = Problem(
+            dynamics,
+            records,
+            _initial_rules(dynamics, initial, len(records)),
+            knowledge.limits(sharing.names),
+            weights=None if reweigh else _weights(weights, dynamics.outputs),
+            per_record=own,
+            meter=meter,
+        )
+        _check_records(problem)
+        estimate = estimate_equation(text, problem, plan)
+    return build_fit(estimate, records)
+
+
+def cost_along(
+    data: Data | Sequence[Data],
+    text: str,
+    name: str,
+    values: Any,
+    *,
+    params: Mapping[str, float] | None = None,
+    segments: int | Sequence[int] = 1,
+    initial: Any = "measured",
+    weights: Any = None,
+) -> Array:
+    """The sum of squared errors at each of the `values` of the parameter `name`.
+
+    Nothing is fitted: the other parameters are `params`, and each of the `segments` starts from
+    the measurements before it. A list of counts gives one row each. A run that diverges costs inf.
+    """
+    records = as_records(data)
+    dynamics = dynamics_of(check_text(text), _channels(records))
+    check_choice("name", name, dynamics.parameters)
+    if not isinstance(params, Mapping | None):
+        raise FitError(f"params must be a dict by parameter name; got {params!r}")
+    channels = {"inputs": dynamics.inputs, "outputs": dynamics.outputs}
+    others = Equation(text, {**(params or {}), name: 0.0} | _used(dynamics, records), **channels)
+    line = [check_number("each of values", value) for value in np.ravel(values).tolist()]
+    points = np.tile([others.params[each] for each in dynamics.parameters], (len(line), 1))
+    points[:, dynamics.parameters.index(name)] = line
+    problem = Problem(
+        dynamics,
+        records,
+        _initial_rules(dynamics, initial, len(records)),
+        Knowledge().limits(dynamics.parameters),
+        weights=_weights(weights, dynamics.outputs),
+    )
+    most = sum(map(len, records))
+    counts = [check_count("segments", count, 1, most) for count in np.ravel(segments).tolist()]
+    costs = np.array([costs_along(problem, points, count) for count in counts])
+    return costs.reshape(*np.shape(segments), len(line))
+
+
+def _used(dynamics: Dynamics, records: tuple[Data, ...]) -> dict[str, float]:
+    known = records[0].constants
+    return {tap.source: known[tap.source] for tap in dynamics.taps if tap.source in known}
+
+
+def _per_record(names: Any, dynamics: Dynamics) -> tuple[str, ...]:
+    names = tuple(names) if isinstance(names, list | tuple | set) else (names,)
+    for name in names:
+        check_choice("each name in per_record", name, dynamics.parameters)
+    return names
+
+
+def _for_each_record(values: Any, sharing: Sharing) -> Any:
+    """A parameter's plain name stands for all its copies that are not named themselves."""
+    if not isinstance(values, Mapping):
+        return values
+    copied = {copy: v for name, v in values.items() for copy in sharing.copies.get(name, ())}
+    return copied | {name: v for name, v in values.items() if name not in sharing.copies}
+
+
+def _weights(weights: Any, outputs: tuple[str, ...]) -> Array | None:
+    if weights is None:
+        return None
+    if isinstance(weights, Mapping):
+        for name in weights:
+            check_choice("each name in weights", name, outputs)
+        weights = [weights.get(name, 1.0) for name in outputs]
+    if not isinstance(weights, list | tuple | np.ndarray) or np.shape(weights) != (len(outputs),):
+        raise FitError(
+            f'weights must be "auto", a dict by output, or a number each for {", ".join(outputs)}; '
+            f"got {weights!r}"
+        )
+    factors = np.array([check_number("each weight", weight) for weight in weights])
+    if factors.min() < 0 or not factors.any():
+        raise FitError(f"no weight may be negative, and not all zero; got {factors.tolist()}")
+    return factors
+
+
+def _penalty(penalty: Any, method: str) -> float | None:
+    if penalty is None:
+        return None
+    if method in ("one-step", "single"):
+        raise FitError(f'penalty does not apply to "{method}"; use method="multiple"')
+    if check_number("penalty", penalty) <= 0:
+        raise FitError(f"penalty must be positive; got {penalty!r}")
+    return float(penalty)
 
 
 def _channels(records: tuple[Data, ...]) -> Channels:
@@ -88,7 +215,8 @@ def _check_records(problem: Problem) -> None:
             f"{parameters} parameter(s) and {states} initial value(s); use more data or fewer terms"
         )
     for record in problem.records:
-        if problem.dynamics.stated and record.start != 0:
+        is_reached = record.start > 0 and problem.dynamics.is_continuous
+        if problem.dynamics.stated and record.start != 0 and not is_reached:
             raise DataError(
                 f"the formula gives {problem.dynamics.stated[0]}(0), but a record starts at time "
                 f"{record.start:g}; remove that line and pass the first values as initial"

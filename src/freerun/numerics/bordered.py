@@ -28,6 +28,7 @@ class Reduction:
     tangents: Array  # (nodes, order, shared): how the best nodes move with p
     gains: Array
     pivots: Array
+    scales: Array  # about what the border's diagonal was before the nodes took their share
 
     def node_variances(self, node: int) -> Array:
         """The diagonal of a free node's inverse information, for given p."""
@@ -49,11 +50,17 @@ class Chain:
     # too, but it grows without limit and would then forbid even the moves that keep every link.
     nominal_stiffness: Array  # (order,)
 
-    def step(self, damping: float, held: Mask) -> tuple[Array, float]:
-        """The damped step, and the decrease in cost that it predicts."""
+    def step(self, damping: float, held: Mask, sizes: Array | None = None) -> tuple[Array, float]:
+        """The damped step, and the decrease in cost that it predicts.
+
+        With `sizes`, damping resists equal shares of them equally. An unknown that has little
+        effect then stays where it is, and is not thrown far to make up for that.
+        """
         count, order, size = self.links.shape
         step = np.empty(size - order - 1 + count * order)
         border, gains, _, scales = self._eliminate(damping)
+        if sizes is not None:
+            _level(scales[-1], sizes, held)
         _solve_border(border, scales[-1], damping, held, step)
         return step, _substitute(
             self.moments, self.links, self.stiffness, gains, scales, damping, 1.0, step
@@ -72,7 +79,7 @@ class Chain:
         for step in steps:
             _substitute(self.moments, self.links, self.stiffness, gains, scales, 0.0, 0.0, step)
         tangents = steps[:, shared:].T.reshape(count, order, shared)
-        return Reduction(border, np.ascontiguousarray(tangents), gains, pivots)
+        return Reduction(border, np.ascontiguousarray(tangents), gains, pivots, scales[-1, :shared])
 
     def _eliminate(self, damping: float) -> tuple[Array, Array, Array, Array]:
         count, order, size = self.links.shape
@@ -164,6 +171,17 @@ def _eliminate_nodes(
     for i in range(order, size):
         for j in range(order, size):
             border[i - order, j - order] = form[i, j]
+
+
+@kernel
+def _level(scales: Array, sizes: Array, held: Mask) -> None:
+    most = 0.0
+    for i in range(len(sizes)):
+        if not (i < len(held) and held[i]):
+            most = max(most, scales[i] * sizes[i] ** 2)
+    for i in range(len(sizes)):
+        if sizes[i] ** 2 > 0:
+            scales[i] = most / sizes[i] ** 2
 
 
 @kernel

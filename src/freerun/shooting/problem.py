@@ -4,20 +4,22 @@ The unknowns are the parameters, and then each segment's first state: its node.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from freerun.arrays import Array, Indices, Mask
 from freerun.data.record import Data
+from freerun.display.progress import Meter
 from freerun.models.dynamics import Dynamics
 from freerun.models.opening import InitialRule, open_record, steady_state
 from freerun.numerics.bordered import Chain
 from freerun.numerics.gauss_newton import Bounds
-from freerun.shooting.sweep import Samples, sweep
+from freerun.shooting.sharing import Sharing
+from freerun.shooting.sweep import NO_SLOPES, Samples, Sweep, sweep
 
 # The share of the outputs' energy that rounding alone can leave in a cost.
 ROUNDING = 1e-28
@@ -26,7 +28,11 @@ MOST_GROWTH = 1e5
 
 
 class Problem:
-    """What stays the same through a fit."""
+    """What stays the same through a fit.
+
+    `weights` multiply each output's residuals. `limits` follow `names`, in which a parameter of
+    `per_record` stands once for each record.
+    """
 
     def __init__(
         self,
@@ -34,8 +40,15 @@ class Problem:
         records: Sequence[Data],
         rules: Sequence[InitialRule],
         limits: Bounds,
+        *,
+        weights: Array | None = None,
+        per_record: Sequence[str] = (),
+        meter: Meter | None = None,
     ) -> None:
         self.dynamics, self.records, self.rules, self.limits = dynamics, records, rules, limits
+        self.weights, self.per_record, self.meter = weights, per_record, meter or Meter()
+        self.sharing = Sharing(dynamics.parameters, per_record, len(records))
+        self.names = self.sharing.names
         self.openings = [
             open_record(dynamics, record, rule) for record, rule in zip(records, rules, strict=True)
         ]
@@ -43,20 +56,56 @@ class Problem:
         present = measured == measured
         drives = [opening.drive for opening in self.openings]
         drive = drives[0] if len(drives) == 1 else np.concatenate(drives)
-        self.samples = Samples(drive, measured, present.astype(float))
+        factors = present.astype(float) if weights is None else present * weights
+        self.samples = Samples(drive, measured, factors)
         self.edges = np.array([0, *accumulate(map(len, records))], dtype=np.int64)
         self.first_states = np.array([opening.state for opening in self.openings])
         self.free = np.array([opening.free for opening in self.openings])
-        values = measured.ravel() if present.all() else measured[present]
+        if weights is None:
+            values = measured.ravel() if present.all() else measured[present]
+        else:
+            values = (measured * weights)[factors > 0]
         self.count = len(values)
         self.floor = ROUNDING * float(values @ values)
         is_bounded = any(map(math.isfinite, (*limits.lower.tolist(), *limits.upper.tolist())))
         self.bounds = limits if is_bounded else None
 
+    @cached_property
+    def measuring(self) -> dict[int, int]:
+        """For each state that is measured directly, the output that does so."""
+        dynamics = self.dynamics
+        fed = [(state, k) for k, state in enumerate(dynamics.step.feedback.tolist()) if state >= 0]
+        outputs = {dynamics.states[state][0]: k for state, k in fed}
+        return {i: outputs[name] for i, (name, _) in enumerate(dynamics.states) if name in outputs}
+
+    def altered(
+        self,
+        *,
+        records: Sequence[Data] | None = None,
+        limits: Bounds | None = None,
+        weights: Array | None = None,
+    ) -> "Problem":
+        """The same problem but for what is given."""
+        return Problem(
+            self.dynamics,
+            records or self.records,
+            self.rules,
+            limits or self.limits,
+            weights=self.weights if weights is None else weights,
+            per_record=self.per_record,
+            meter=self.meter,
+        )
+
     def head(self, length: int) -> "Problem":
         """The same problem on the first samples of each record."""
-        records = [record[:length] for record in self.records]
-        return Problem(self.dynamics, records, self.rules, self.limits)
+        return self.altered(records=[record[:length] for record in self.records])
+
+    def residuals(self, outputs: Array) -> Array:
+        """Weighted, and NaN where a measurement is missing or does not count."""
+        residuals = outputs - self.samples.measured
+        if self.weights is not None:
+            residuals *= np.where(self.weights > 0, self.weights, np.nan)
+        return residuals
 
     def divide(self, segments: int) -> Indices:
         """The edges of that many segments in all, as even as the records allow."""
@@ -126,24 +175,16 @@ class Shooting:
         self.firsts = self.edges.searchsorted(problem.edges[:-1])
         self.segments, order = len(self.edges) - 1, len(problem.dynamics.states)
         self.is_joined = self.segments > len(self.firsts)
-        self._shared = len(problem.dynamics.parameters)
+        self._shared = len(problem.names)
         self._steady = [k for k, opening in enumerate(problem.openings) if opening.steady]
         self.free = problem.free
         if predicting:
             # A predictor starts from what was measured, so only hidden states remain unknown.
-            outputs = problem.dynamics.outputs
-            self.free = self.free & np.array(
-                [
-                    [
-                        s not in outputs
-                        or k >= len(record)
-                        or np.isnan(record.y[k, outputs.index(s)])
-                        for s, k in problem.dynamics.states
-                    ]
-                    for record in problem.records
-                ],
-                dtype=bool,
-            )
+            self.free = self.free.copy()
+            for free, record in zip(self.free, problem.records, strict=True):
+                for state, output in problem.measuring.items():
+                    sample = problem.dynamics.states[state][1]
+                    free[state] &= sample >= len(record) or math.isnan(record.y[sample, output])
         self._entry_stiffness = np.where(self.free, 0.0, np.inf)
         self._no_links = np.zeros((len(self.firsts), order, order + self._shared + 1))
         self._no_gaps = np.zeros((0, order))
@@ -158,15 +199,9 @@ class Shooting:
         problem, entry_links = self.problem, self._no_links
         if self._steady:
             point, entry_links = self._settle(point)
+        problem.meter.tick()
         parameters, nodes = self.split(point)
-        swept = sweep(
-            problem.dynamics.step,
-            problem.samples,
-            parameters,
-            nodes,
-            self.edges,
-            predicting=self.predicting,
-        )
+        swept = self.sweep(parameters, nodes)
         if penalty is None or not math.isfinite(swept.cost):
             chain = Chain(swept.moments, entry_links, self._entry_stiffness, self._no_unit)
             return Local(point, swept.cost, swept.cost, self._no_gaps, chain, swept.ends)
@@ -184,6 +219,47 @@ class Shooting:
         chain = Chain(swept.moments, links, stiffness, penalty.unit)
         return Local(point, cost, swept.cost, gaps, chain, swept.ends)
 
+    def sweep(
+        self, parameters: Array, nodes: Array, tangents: Array = NO_SLOPES, rows: Array = NO_SLOPES
+    ) -> Sweep:
+        """One pass over all segments. `rows` receives the Jacobian along the nodes' `tangents`."""
+        problem = self.problem
+
+        def part(values: Array, segments: slice, tangents: Array, rows: Array) -> Sweep:
+            return sweep(
+                problem.dynamics.step,
+                problem.samples,
+                values,
+                nodes[segments],
+                self.edges[segments.start : segments.stop + 1],
+                predicting=self.predicting,
+                tangents=tangents,
+                jacobian=rows,
+            )
+
+        if not problem.per_record:
+            return part(parameters, slice(0, self.segments), tangents, rows)
+        order, size = nodes.shape[1], nodes.shape[1] + len(parameters) + 1
+        moments, ends = np.zeros((len(nodes), size, size)), np.zeros((len(nodes), order, size))
+        own_rows = np.zeros((*rows.shape[:2], len(problem.dynamics.parameters)))
+        cost = 0.0
+        for slots, segments, samples in self._by_record():
+            own = np.ascontiguousarray(tangents[segments][..., slots]) if rows.size else tangents
+            swept = part(parameters[slots], segments, own, own_rows if rows.size else rows)
+            columns = np.array([*range(order), *(order + slots), size - 1])
+            moments[segments, columns[:, None], columns] = swept.moments
+            ends[segments, :, columns] = swept.ends
+            if rows.size:
+                rows[:, samples, slots] = own_rows[:, samples]
+            cost += swept.cost
+        return Sweep(cost, moments, ends)
+
+    def _by_record(self) -> Iterator[tuple[Indices, slice, slice]]:
+        """Where each record's parameters, segments and samples are."""
+        spans = pairwise([*self.firsts.tolist(), self.segments])
+        for slots, (first, stop) in zip(self.problem.sharing.slots, spans, strict=True):
+            yield slots, slice(first, stop), slice(self.edges[first], self.edges[stop])
+
     def run(self, point: Array) -> Array:
         """The outputs at every sample."""
         return self._run(point, np.zeros((0, 0)))
@@ -198,17 +274,31 @@ class Shooting:
         samples = self.problem.samples
         parameters, nodes = self.split(self._settle(point)[0] if self._steady else point)
         measured = samples.measured if self.predicting else None
-        return self.problem.dynamics.step.run(
-            parameters, samples.drive, nodes, self.edges, measured=measured, states=states
-        )
+        run = self.problem.dynamics.step.run
+        if not self.problem.per_record:
+            return run(
+                parameters, samples.drive, nodes, self.edges, measured=measured, states=states
+            )
+        outputs = np.empty_like(samples.measured)
+        for slots, segments, rows in self._by_record():
+            outputs[rows] = run(
+                parameters[slots],
+                samples.drive[rows],
+                nodes[segments],
+                self.edges[segments.start : segments.stop + 1] - rows.start,
+                measured=None if measured is None else measured[rows],
+                states=states[rows],
+            )
+        return outputs
 
     def _settle(self, point: Array) -> tuple[Array, Array]:
         """Put the records that start steady at their equilibria, tied to the parameters."""
         point, links = point.copy(), self._no_links.copy()
         parameters, nodes = self.split(point)
         for k in self._steady:
+            slots = self.problem.sharing.slots[k]
             state, slopes = steady_state(
-                self.problem.dynamics, parameters, self.problem.openings[k]
+                self.problem.dynamics, parameters[slots], self.problem.openings[k]
             )
-            nodes[self.firsts[k]], links[k, :, len(state) : -1] = state, slopes
+            nodes[self.firsts[k]], links[k][:, len(state) + slots] = state, slopes
         return point, links

@@ -23,17 +23,22 @@ class EquationRunner:
     rule: InitialRule
     first_samples: dict[str, float]  # of the first record, as fitted
     constants: tuple[str, ...]
+    hold: tuple[str, ...] = ()  # per input, for a record that states none
 
     def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
         """The response to a new input, by default from where the first record began."""
         if initial is None:
             initial = self.rule if self.rule in ("zero", "steady") else self.first_samples
         model = self._model_for(u) if isinstance(u, Data) else self.model
-        return model.simulate(u, dt=dt, t=t, initial=initial)
+        if isinstance(u, Data) and self.hold:
+            u = u.select(inputs=model.inputs, outputs=u.outputs).holding(self.hold)
+        hold = None if isinstance(u, Data) else self.hold or None
+        return model.simulate(u, dt=dt, t=t, hold=hold, initial=initial)
 
     def rerun(self, record: Data, *, horizon: int | None, warmup: int | None) -> Array:
         """The free run, or the `horizon`-step prediction, with the initial state found afresh."""
         model = self._model_for(record)
+        record = record.holding(self.hold) if self.hold else record
         values = np.array([model.params[name] for name in model.dynamics.parameters], dtype=float)
         problem = Problem(model.dynamics, [record], [self.rule], Bounds(values, values))
         known = problem if warmup is None else problem.head(warmup)

@@ -6,13 +6,13 @@ left into the multipliers and stiffens the penalty, until the segments are one t
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from freerun.arrays import Array
-from freerun.numerics.gauss_newton import MAX_ITERATIONS, TOLERANCE, minimise
+from freerun.arrays import Array, Mask
+from freerun.numerics.gauss_newton import MAX_ITERATIONS, TOLERANCE, Bounds, Solution, minimise
 from freerun.shooting.problem import Local, Penalty, Problem, Shooting
 
 # At first a gap counts as much as a residual. Larger factors jump to worse minima on chaotic maps.
@@ -25,6 +25,12 @@ ROUGH_GAP, ROUGH_TOLERANCE, ROUGH_ITERATIONS = 1e-6, 1e-6, 50
 LEAST_SPREAD = 1e-4
 # A start that diverges is halved this often: small coefficients make most equations stable.
 RETREATS = 12
+# A plain run retraces joined segments if its cost is within this factor of theirs.
+RETRACED = 1.05
+# Stiff enough that joined segments stay on their branches while the problem changes a little.
+RESUMED_STRENGTH = 1e3
+# Far from a minimum the first steps are cautious, and none changes a parameter by more than e^2.
+APPROACH_DAMPING, APPROACH_TOLERANCE, LONGEST_STRIDE = 1e-2, 1e-3, 2.0
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,11 @@ class Attempt:
         return self.converged and not self.local.is_sensitive
 
     @cached_property
+    def outputs(self) -> Array:
+        """The fitted outputs at every sample."""
+        return self.shooting.run(self.local.point)
+
+    @cached_property
     def end(self) -> Start:
         """The result, as a start for another method."""
         parameters, nodes = self.shooting.split(self.local.point)
@@ -88,36 +99,146 @@ def shoot_once(
     return Attempt(shooting, solution.local, solution.iterations, solution.converged)
 
 
+def approach(shooting: Shooting, start: Start, budget: int | None, tolerance: float) -> Attempt:
+    """`shoot_once` from afar: parameters first move by factors, and only then may change sign."""
+    problem = shooting.problem
+    rough = minimise(
+        lambda point: _ByFactors(shooting.linearise(point), len(start.parameters)),
+        start.point,
+        problem.bounds,
+        max_iterations=ROUGH_ITERATIONS if budget is None else min(budget, ROUGH_ITERATIONS),
+        tolerance=APPROACH_TOLERANCE,
+        floor=problem.floor,
+        damping=APPROACH_DAMPING,
+    )
+    near = Attempt(shooting, rough.local.local, rough.iterations, False)
+    left = ROUGH_ITERATIONS if budget is None else budget - rough.iterations
+    ended = shoot_once(shooting, near.end, left, tolerance)
+    return replace(ended, iterations=rough.iterations + ended.iterations)
+
+
+@dataclass(frozen=True)
+class _ByFactors:
+    """The same linearisation, with steps taken in the logarithms of the parameters."""
+
+    local: Local
+    shared: int
+
+    @property
+    def point(self) -> Array:
+        return self.local.point
+
+    @property
+    def cost(self) -> float:
+        return self.local.cost
+
+    @property
+    def gradient(self) -> Array:
+        return self.local.gradient
+
+    def step(self, damping: float, held: Mask) -> tuple[Array, float]:
+        values = self.point[: self.shared]
+        step, predicted = self.local.chain.step(damping, held, values)
+        for i, value in enumerate(values.tolist()):
+            if value:
+                share = float(step[i]) / value
+                step[i] = value * math.expm1(max(min(share, LONGEST_STRIDE), -LONGEST_STRIDE))
+        return step, predicted
+
+
 def shoot_segments(problem: Problem, segments: int, start: Start, budget: int | None) -> Attempt:
     """Multiple shooting, with the gaps closed. `budget` counts the trials of all stages."""
     shooting = Shooting(problem, problem.divide(segments))
     if not shooting.is_joined:
         return shoot_once(shooting, start, budget)
+    return close_gaps(shooting, *seed_nodes(shooting, start), FIRST_STRENGTH, budget)
+
+
+def as_single(attempt: Attempt, budget: int | None) -> Attempt:
+    """The same trajectory as one segment, where a plain run can follow it."""
+    single = Shooting(attempt.shooting.problem)
+    local = single.linearise(attempt.end.point)
+    if local.cost <= RETRACED * attempt.cost + single.problem.floor / GAP_CLOSED:
+        return attempt if local.is_sensitive else shoot_once(single, attempt.end, budget)
+    return attempt
+
+
+def resume(problem: Problem, attempt: Attempt, budget: int | None) -> Attempt:
+    """Carry an attempt over to the same samples under other weights or holds."""
+    before = attempt.shooting
+    shooting = Shooting(problem, before.edges, predicting=before.predicting)
+    if not shooting.is_joined:
+        return shoot_once(shooting, attempt.end, budget)
+    point = attempt.local.point
+    return close_gaps(shooting, point, before.states(point), RESUMED_STRENGTH, budget)
+
+
+def shoot_penalised(
+    problem: Problem, segments: int, start: Start, budget: int | None, strength: float
+) -> Attempt:
+    """The paper's method: one fixed price on the squared gaps, in the states' own units."""
+    shooting = Shooting(problem, problem.divide(segments))
+    if not shooting.is_joined:
+        return shoot_once(shooting, start, budget)
+    point, path = seed_nodes(shooting, start)
+    order = path.shape[1]
+    penalty = Penalty(strength, np.ones(order), np.zeros((shooting.segments, order)))
+    trials = MAX_ITERATIONS if budget is None else budget
+    found = descend(shooting, point, penalty, problem.bounds, trials, TOLERANCE)
+    local, gap = found.local, math.inf
+    if math.isfinite(local.cost):
+        gap = _widest(local.gaps, shooting.states(local.point))
+    return Attempt(shooting, local, found.iterations, found.converged, gap, penalty)
+
+
+def seed_nodes(shooting: Shooting, start: Start) -> tuple[Array, Array]:
+    """A first point for these segments, and the states along which its nodes lie."""
     # The predictor's states are the measurements where there are any, and the model's elsewhere.
-    path = Shooting(problem, predicting=True).states(start.point)
+    path = Shooting(shooting.problem, predicting=True).states(start.point)
     path = np.nan_to_num(path, nan=0.0, posinf=0.0, neginf=0.0)
-    point = np.concatenate([start.parameters, path[shooting.edges[:-1]].ravel()])
-    variance = _output_variance(problem)
+    return np.concatenate([start.parameters, path[shooting.edges[:-1]].ravel()]), path
+
+
+def descend(
+    shooting: Shooting,
+    point: Array,
+    penalty: Penalty,
+    bounds: Bounds | None,
+    trials: int,
+    tolerance: float,
+) -> Solution[Local]:
+    """One stage: the minimum under one penalty."""
+    return minimise(
+        partial(shooting.linearise, penalty=penalty),
+        point,
+        bounds,
+        max_iterations=trials,
+        tolerance=tolerance,
+        floor=shooting.problem.floor * max(penalty.strength, 1.0),
+    )
+
+
+def close_gaps(
+    shooting: Shooting, point: Array, path: Array, strength: float, budget: int | None
+) -> Attempt:
+    """The stages, from a penalty of `strength` on."""
+    problem = shooting.problem
+    variance = output_variance(problem)
     multipliers = np.zeros((shooting.segments, path.shape[1]))
-    strength, gap, iterations = FIRST_STRENGTH, math.inf, 0
+    gap, iterations = math.inf, 0
     while True:
-        unit = variance / _spread(path) ** 2
+        unit = variance / spread(path) ** 2
         penalty = Penalty(strength, unit, multipliers / (strength * unit))
         is_rough = gap > ROUGH_GAP
         trials = ROUGH_ITERATIONS if is_rough else MAX_ITERATIONS
-        solution = minimise(
-            partial(shooting.linearise, penalty=penalty),
-            point,
-            problem.bounds,
-            max_iterations=trials if budget is None else min(trials, budget - iterations),
-            tolerance=ROUGH_TOLERANCE if is_rough else TOLERANCE,
-            floor=problem.floor * strength,
-        )
+        trials = trials if budget is None else min(trials, budget - iterations)
+        tolerance = ROUGH_TOLERANCE if is_rough else TOLERANCE
+        solution = descend(shooting, point, penalty, problem.bounds, trials, tolerance)
         local, iterations = solution.local, iterations + solution.iterations
         if not math.isfinite(local.cost):
             return Attempt(shooting, local, iterations, False, math.inf, penalty)
         point, path = local.point, shooting.states(local.point)
-        gap = float((np.abs(local.gaps) / _spread(path)).max(initial=0.0))
+        gap = _widest(local.gaps, path)
         if (gap <= GAP_TARGET and not is_rough) or strength > MOST_STRENGTH or iterations == budget:
             converged = solution.converged and gap <= GAP_CLOSED
             return Attempt(shooting, local, iterations, converged, gap, penalty)
@@ -125,13 +246,25 @@ def shoot_segments(problem: Problem, segments: int, start: Start, budget: int | 
         strength *= STIFFENING
 
 
-def _spread(path: Array) -> Array:
+def _widest(gaps: Array, path: Array) -> float:
+    return float((np.abs(gaps) / spread(path)).max(initial=0.0))
+
+
+def spread(path: Array) -> Array:
+    """Each column's standard deviation, or a positive stand-in where it has none."""
     with np.errstate(all="ignore"):
         columns = np.ascontiguousarray(path.T)
-        spread = np.maximum(columns.std(axis=1), LEAST_SPREAD * np.abs(columns.mean(axis=1)))
-        return np.where((spread**2 > 0) & (spread**2 < np.inf), spread, 1.0)
+        sizes = np.maximum(columns.std(axis=1), LEAST_SPREAD * np.abs(columns.mean(axis=1)))
+        return np.where((sizes**2 > 0) & (sizes**2 < np.inf), sizes, 1.0)
 
 
-def _output_variance(problem: Problem) -> float:
+def output_spreads(problem: Problem) -> Array:
+    """The `spread` of each output's measurements; NaN if it has none."""
     columns = [column[column == column] for column in problem.samples.measured.T]
-    return float(np.mean([_spread(column[:, None]) ** 2 for column in columns if len(column)]))
+    return np.array([spread(each[:, None])[0] if len(each) else math.nan for each in columns])
+
+
+def output_variance(problem: Problem) -> float:
+    """The mean variance of the outputs, as weighted."""
+    sizes = output_spreads(problem) * (1.0 if problem.weights is None else problem.weights)
+    return float(np.mean(sizes[sizes > 0] ** 2))

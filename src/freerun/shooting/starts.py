@@ -1,12 +1,15 @@
 """Where a fit begins when the user gives no guess."""
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.models.formula.check import Formula
 from freerun.numerics.gauss_newton import Bounds
+from freerun.shooting.magnitudes import balance
 from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.solve import Attempt, Start, shoot_once
 
@@ -25,17 +28,69 @@ def design(problem: Problem) -> Iterator[Array]:
     count = len(lower)
     # Small enough to be stable, and neither zero nor equal, which are saddles for products.
     yield _within(0.2 / (1.0 + np.arange(count)), lower, upper, 0.5)
-    # Roberts' additive sequence covers a cube of any dimension evenly.
-    root = 2.0
-    for _ in range(30):
-        root = (1 + root) ** (1 / (2 * count + 1))
-    strides = root ** -np.arange(1.0, 2 * count + 1)
+    strides = _strides(2 * count)
     for index in range(1, DESIGN_SIZE):
         size, side = ((0.5 + index * strides) % 1).reshape(2, count)
         # Most equations are written so that their parameters are positive, and many near one.
         signs = np.where((side < 0.5) & (index % 3 == 0), -1.0, 1.0)
         reach = DECADES if index % 2 == 0 else DECADES / 4
         yield _within(signs * 10 ** (reach * (2 * size - 1)), lower, upper, size)
+
+
+def scaled_design(problem: Problem, formula: Formula, time: float) -> Iterator[Start]:
+    """An endless spread of starts around the sizes at which the formula balances on these data."""
+    lower, upper = problem.limits.lower, problem.limits.upper
+    known = _known_sizes(problem)
+    magnitudes = balance(formula, known)
+    parameters = [problem.dynamics.parameters[k] for k in problem.sharing.origins]
+    signals = [signal for signal, _ in problem.dynamics.states]
+    is_hidden = problem.free & ~np.isin(np.arange(len(signals)), list(problem.measuring))
+    count = len(parameters)
+    strides = _strides(count + len(signals) + 1)
+    for index in itertools.count():
+        shares = (0.5 + index * strides) % 1
+        # The first lies in the middle, but equal rates would be a saddle, so not quite.
+        shares = shares if index else 0.5 + (strides - 0.5) / 4
+        reach = DECADES if index % 3 == 2 else DECADES / 2
+        factors = 10 ** (reach * (2 * shares - 1))
+        sizes = known | magnitudes.at(time * math.sqrt(factors[-1]))
+        values = np.array([sizes[name] for name in parameters]) * factors[:count]
+        if index % 4 == 3:
+            values *= np.where((index * index * strides[:count]) % 1 < 0.5, -1.0, 1.0)
+        hidden = np.array([sizes[name] for name in signals]) * np.sqrt(factors[count:-1])
+        # A hidden state often starts at rest, but at zero some models never move.
+        states = np.where(is_hidden, hidden * (index % 2 == 0), problem.first_states)
+        values = np.where((upper <= 0) & (values > 0), -values, values)
+        yield Start(_within(values, lower, upper, shares[:count]), states)
+
+
+def _known_sizes(problem: Problem) -> dict[str, float]:
+    """Root mean squares of the channels and constants, and the fixed parameters."""
+    first, sizes = problem.records[0], {}
+    for name, lower, upper in zip(
+        problem.names, problem.limits.lower, problem.limits.upper, strict=True
+    ):
+        if lower == upper:
+            sizes[name] = float(abs(lower))
+    columns = [*np.concatenate([record.u for record in problem.records]).T]
+    columns += [column[column == column] for column in problem.samples.measured.T]
+    columns += [
+        np.array([record.constants.get(name, 0.0) for record in problem.records])
+        for name in first.constants
+    ]
+    for name, column in zip(
+        (*first.inputs, *first.outputs, *first.constants), columns, strict=True
+    ):
+        sizes[name] = math.sqrt(column @ column / max(len(column), 1))
+    return sizes
+
+
+def _strides(dimension: int) -> Array:
+    """Roberts' additive sequence covers a cube of any dimension evenly."""
+    root = 2.0
+    for _ in range(30):
+        root = (1 + root) ** (1 / (dimension + 1))
+    return root ** -np.arange(1.0, dimension + 1)
 
 
 def _within(values: Array, lower: Array, upper: Array, share: Array | float) -> Array:
@@ -69,15 +124,14 @@ def one_step_fits(
     return sorted(distinct, key=lambda fit: fit.cost)
 
 
-def given_start(problem: Problem, values: Mapping[str, float]) -> Start:
-    """The user's values, with the parameters that they leave out fitted around them."""
-    names = problem.dynamics.parameters
-    given = np.array([values.get(name, math.nan) for name in names])
+def given_start(
+    problem: Problem, values: Mapping[str, float], guess: Callable[[Problem], Start]
+) -> Start:
+    """The user's values, with the parameters that they leave out guessed around them."""
+    given = np.array([values.get(name, math.nan) for name in problem.names])
     is_open = np.isnan(given) & (problem.limits.lower < problem.limits.upper)
     lower = np.where(np.isnan(given), problem.limits.lower, given)
     if not is_open.any():
         return Start(problem.limits.clip(lower), problem.first_states)
     upper = np.where(np.isnan(given), problem.limits.upper, given)
-    limits = Bounds(lower, upper)
-    around = Problem(problem.dynamics, problem.records, problem.rules, limits)
-    return one_step_fits(around)[0].end
+    return guess(problem.altered(limits=Bounds(lower, upper)))

@@ -21,7 +21,7 @@ BLOCK = 64
 # A fading sensitivity is cut to zero here, before it reaches the very slow denormal numbers.
 FORGOTTEN = 1e-60
 
-_NOTHING = np.zeros((0, 0, 0))
+NO_SLOPES = np.zeros((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def sweep(
     edges: Indices,
     *,
     predicting: bool = False,
-    tangents: Array = _NOTHING,
-    jacobian: Array = _NOTHING,
+    tangents: Array = NO_SLOPES,
+    jacobian: Array = NO_SLOPES,
 ) -> Sweep:
     """Run each segment from its node. When `predicting`, measurements replace stored outputs.
 

@@ -6,6 +6,7 @@ even under chaos, and the residuals' colour filters them for the sandwich.
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,10 +14,15 @@ from freerun.arrays import Array, Mask
 from freerun.numerics.autoregression import Autoregression, Colouring, fit_autoregression
 from freerun.numerics.dense import invert_information
 from freerun.shooting.solve import Attempt
-from freerun.shooting.sweep import sweep
 
 # Stiff enough to stand for exact links, with four digits to spare against chaotic growth.
 CLOSED_STRENGTH = 1e12
+# A parameter that keeps less of its information than this beside the initial states has none.
+ABSORBED = 1e-12
+# Outputs' noises count as correlated beyond this many standard errors.
+CHANCE_CORRELATION = 2.0
+# Two parameters share a blind direction if its projection couples them this much.
+LINKED = 1e-2
 
 
 @dataclass(frozen=True)
@@ -24,32 +30,33 @@ class Uncertainty:
     """Variances are zero for what was not estimated, and inf for what the data leave open."""
 
     cov: Array
-    undetermined: Mask
+    confounded: tuple[tuple[int, ...], ...]  # groups of parameters that the data leave open
     first_state_stderr: Array  # (records, states)
 
 
-def assess(attempt: Attempt, outputs: Array) -> Uncertainty:
-    """The uncertainty at the end of an attempt, whose run gave `outputs`."""
+def assess(attempt: Attempt) -> Uncertainty:
+    """The uncertainty at the end of an attempt."""
     shooting, local = attempt.shooting, attempt.local
-    problem, samples = shooting.problem, shooting.problem.samples
+    problem = shooting.problem
     if attempt.penalty is not None:
         local = shooting.linearise(local.point, replace(attempt.penalty, strength=CLOSED_STRENGTH))
     reduction = local.chain.reduce()
     is_free = problem.limits.lower < problem.limits.upper
     both_free = is_free & is_free[:, None]
-    inverse, undetermined = invert_information(reduction.border[:-1, :-1] * both_free)
+    information = reduction.border[:-1, :-1]
+    acts = is_free & (information.diagonal() > ABSORBED * reduction.scales)
+    information = information * (acts & acts[:, None])
+    inverse, undetermined = invert_information(information)
 
-    residuals = outputs - samples.measured
-    residuals *= samples.weights
+    residuals = problem.residuals(attempt.outputs)
     spans = list(zip(problem.edges[:-1], problem.edges[1:], strict=True))
     noises = [fit_autoregression([errors[a:b] for a, b in spans]) for errors in residuals.T]
     inflation = problem.count / max(problem.count - is_free.sum() - shooting.free.sum(), 1)
     if len(noises) == 1 and noises[0].order == 0:
         cov = inflation * noises[0].variance * inverse
     else:
-        cov = (
-            inflation * inverse @ _gradient_variance(attempt, reduction.tangents, noises) @ inverse
-        )
+        filling = _gradient_variance(attempt, reduction.tangents, residuals, noises)
+        cov = inflation * inverse @ filling @ inverse
     cov *= both_free
 
     mean_square = inflation * attempt.cost / problem.count
@@ -59,28 +66,66 @@ def assess(attempt: Attempt, outputs: Array) -> Uncertainty:
     variances += (tangents @ cov * tangents).sum(axis=2)
     undetermined &= is_free
     cov[undetermined, undetermined] = np.inf
-    return Uncertainty(cov, undetermined, np.sqrt(np.maximum(variances, 0.0)))
+    groups = _confounded(information, undetermined) if undetermined.any() else ()
+    return Uncertainty(cov, groups, np.sqrt(np.maximum(variances, 0.0)))
 
 
-def _gradient_variance(attempt: Attempt, tangents: Array, noises: list[Autoregression]) -> Array:
+def _gradient_variance(
+    attempt: Attempt, tangents: Array, residuals: Array, noises: list[Autoregression]
+) -> Array:
+    """Each output's residuals are its own filter on innovations, which the outputs may share."""
     shooting, problem = attempt.shooting, attempt.shooting.problem
     parameters, nodes = shooting.split(attempt.local.point)
     jacobian = np.zeros((len(noises), problem.edges[-1], len(parameters)))
-    sweep(
-        problem.dynamics.step,
-        problem.samples,
-        parameters,
-        nodes,
-        shooting.edges,
-        predicting=shooting.predicting,
-        tangents=tangents,
-        jacobian=jacobian,
-    )
-    total = np.zeros((len(parameters), len(parameters)))
-    for rows, weights, noise in zip(jacobian, problem.samples.weights.T, noises, strict=True):
-        for first, stop in zip(problem.edges[:-1], problem.edges[1:], strict=True):
-            colouring = Colouring(noise.polynomial, len(parameters))
-            measured = rows[first:stop][weights[first:stop] > 0]
-            for block in (colouring.apply(measured), colouring.tail()):
-                total += noise.variance * block.T @ block
+    shooting.sweep(parameters, nodes, tangents, jacobian)
+    innovations, total = np.zeros_like(residuals), np.zeros((len(parameters), len(parameters)))
+    for rows, errors, whitened, noise in zip(
+        jacobian, residuals.T, innovations.T, noises, strict=True
+    ):
+        for first, stop in pairwise(problem.edges):
+            measured = first + np.flatnonzero(~np.isnan(errors[first:stop]))
+            if len(measured):
+                # An innovation acts on the samples after it, so its effect gathers backward.
+                colouring = Colouring(noise.polynomial, len(parameters))
+                rows[measured[::-1]] = colouring.apply(rows[measured[::-1]])
+                before = colouring.tail()
+                total += noise.variance * before.T @ before
+                whitened[measured] = np.convolve(errors[measured], noise.polynomial)[
+                    : len(measured)
+                ]
+    sizes = np.sqrt([noise.variance for noise in noises])
+    factor = sizes[:, None] * _correlation_root(innovations, ~np.isnan(residuals))
+    for mixture in factor.T:
+        rows = np.tensordot(mixture, jacobian, 1)
+        total += rows.T @ rows
     return total
+
+
+def _correlation_root(innovations: Array, present: Mask) -> Array:
+    """R with R R' the correlation between outputs, of which chance alone leaves none."""
+    if innovations.shape[1] == 1:
+        return np.ones((1, 1))
+    counts = present.astype(float)
+    energies, together = (innovations**2).T @ counts, counts.T @ counts
+    with np.errstate(all="ignore"):
+        correlation = np.nan_to_num(innovations.T @ innovations / np.sqrt(energies * energies.T))
+    correlation *= correlation**2 * together > CHANCE_CORRELATION**2
+    np.fill_diagonal(correlation, 1.0)
+    values, vectors = np.linalg.eigh(correlation)
+    return vectors * np.sqrt(np.maximum(values, 0.0))
+
+
+def _confounded(information: Array, undetermined: Mask) -> tuple[tuple[int, ...], ...]:
+    """The undetermined parameters, in groups that can make up for each other."""
+    members = np.flatnonzero(undetermined)
+    if not len(members) or not np.isfinite(information).all():
+        return (tuple(members.tolist()),) if len(members) else ()
+    # What the inverse fails to undo is the projection on the directions without information.
+    scale = np.sqrt(np.where(information.diagonal() > 0, information.diagonal(), 1.0))
+    scaled = information / scale / scale[:, None]
+    blind = np.eye(len(scale)) - invert_information(scaled)[0] @ scaled
+    linked = np.abs(blind[members][:, members]) > LINKED
+    linked |= np.eye(len(members), dtype=bool)
+    for _ in range(len(members).bit_length()):
+        linked = linked @ linked
+    return tuple(dict.fromkeys(tuple(members[row].tolist()) for row in linked))

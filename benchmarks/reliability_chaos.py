@@ -1,0 +1,94 @@
+"""How often `fit_equation` fits a noisy chaotic record with no start.
+
+A run counts when its gaps are closed and its cost is at most the true trajectory's. Noise is a
+share of each output's standard deviation.
+
+    python benchmarks/reliability_chaos.py [RUNS] [FIRST_SEED] [WORD]
+    python benchmarks/reliability_chaos.py long
+"""
+
+import resource
+import sys
+import time
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+import freerun as fr
+
+LORENZ = "x' = sigma*(y - x); y' = x*(rho - z) - y; z' = x*y - beta*z"
+
+
+@dataclass(frozen=True)
+class System:
+    text: str
+    truth: dict
+    outputs: tuple
+    samples: int
+    dt: float = 1.0
+
+    def trajectory(self, rng, samples):
+        """On the attractor, from a random state."""
+        model = fr.Equation(self.text, self.truth, outputs=self.outputs)
+        state = rng.uniform(0.1, 0.4, len(model.dynamics.states))
+        return model.simulate(t=self.dt * np.arange(samples + 500), initial=state)[500:]
+
+
+def lorenz(*outputs):
+    return System(LORENZ, {"sigma": 10, "rho": 28, "beta": 8 / 3}, outputs, 400, 0.05)
+
+
+LOGISTIC = System("y[n] = r*y[n-1]*(1 - y[n-1])", {"r": 3.78}, ("y",), 300)
+HENON = System("y[n] = c - a*y[n-1]^2 + b*y[n-2]", {"c": 1, "a": 1.4, "b": 0.3}, ("y",), 300)
+CASES = {
+    "logistic, 5%": (LOGISTIC, 0.05),
+    "logistic, 10%": (LOGISTIC, 0.1),
+    "logistic, 20%": (LOGISTIC, 0.2),
+    "Henon, 20%": (HENON, 0.2),
+    "Lorenz, 10%": (lorenz("x", "y", "z"), 0.1),
+    "Lorenz, z hidden, 10%": (lorenz("x", "y"), 0.1),
+    "Lorenz, x alone, 10%": (lorenz("x"), 0.1),
+}
+
+
+def trial(system, share, seed, samples=None):
+    """Whether the run counts, the share of 95% intervals that cover, and the fit's seconds."""
+    rng = np.random.default_rng(seed)
+    clean = system.trajectory(rng, samples or system.samples)
+    noise = share * clean.std(axis=0) * rng.standard_normal(clean.shape)
+    record = fr.Data(clean + noise, dt=system.dt, outputs=system.outputs)
+    began = time.perf_counter()
+    with warnings.catch_warnings(action="ignore", category=fr.FitWarning):
+        fit = fr.fit_equation(record, system.text)
+    seconds = time.perf_counter() - began
+    found = fit.details["gap"] < 1e-8 and np.sum(fit.residuals**2) <= np.sum(noise**2)
+    covered = [abs(fit.params[k] - v) < 1.96 * fit.stderr[k] for k, v in system.truth.items()]
+    return found, np.mean(covered), seconds
+
+
+def long_records():
+    trial(LOGISTIC, 0.05, 0)
+    print(f"{'samples':>9} {'found':>6} {'seconds':>8} {'peak MB':>8}")
+    for samples in (10_000, 100_000, 1_000_000):
+        found, _, seconds = trial(LOGISTIC, 0.05, 0, samples)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(f"{samples:>9} {found!s:>6} {seconds:>8.2f} {peak:>8.0f}", flush=True)
+
+
+def main(runs="100", first="1000", word=""):
+    if runs == "long":
+        long_records()
+        return
+    print(f"{'case':<24} {'found':>8} {'covered':>8} {'median':>10}")
+    for name, case in CASES.items():
+        if word in name:
+            found, covered, seconds = np.transpose(
+                [trial(*case, int(first) + run) for run in range(int(runs))]
+            )
+            figures = f"{covered.mean():>8.0%} {1e3 * np.median(seconds):>7.0f} ms"
+            print(f"{name:<24} {found.sum():>4.0f}/{runs:<3} {figures}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,98 @@
+"""What the data decide around the search: each input's hold, and each output's weight."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.data.hold import is_smooth
+from freerun.data.record import Data
+from freerun.shooting.judge import EXACT, correlations
+from freerun.shooting.plan import Plan
+from freerun.shooting.problem import Problem
+from freerun.shooting.search import repaired, solve
+from freerun.shooting.solve import Attempt, output_spreads, resume
+
+# A ramp is clearly better when it lowers the cost by this many noise variances, which chance
+# does once in a hundred records with three more unknowns. Under coloured errors it takes more,
+# but this share of the cost is always enough.
+CLEAR_VARIANCES, WORTHWHILE = 11.3, 0.05
+# Weights are settled when none changes by more than this share.
+REWEIGHINGS, SETTLED = 20, 1e-3
+# No output's noise counts as less than this share of its spread, or an exact one would take over.
+LEAST_NOISE = 1e-5
+
+
+def choose_and_solve(problem: Problem, plan: Plan) -> Attempt:
+    """The best attempt. Its problem has the holds and weights that were chosen."""
+    if plan.reweigh:
+        problem = problem.altered(weights=np.nan_to_num(1 / output_spreads(problem)))
+    if problem.dynamics.is_continuous and problem.dynamics.inputs:
+        attempt = _choose_holds(problem, plan)
+    else:
+        attempt = solve(problem, plan)
+    return _reweighed(attempt, plan) if plan.reweigh and attempt.cost < math.inf else attempt
+
+
+def _choose_holds(problem: Problem, plan: Plan) -> Attempt:
+    """Search with the smooth inputs ramped, and then hold each unless that is clearly worse."""
+    records = problem.records
+    stated = [{record.hold[i] for record in records} for i in range(len(records[0].inputs))]
+    undecided = [
+        i
+        for i, holds in enumerate(stated)
+        if holds == {None} and any(is_smooth(record.u[:, i]) for record in records)
+    ]
+    holds = ["foh" if i in undecided or "foh" in each else "zoh" for i, each in enumerate(stated)]
+    best = solve(problem.altered(records=_holding(records, holds)), plan)
+    for i in undecided if best.cost < math.inf else ():
+        trial = [*holds[:i], "zoh", *holds[i + 1 :]]
+        held = _refit(problem.altered(records=_holding(records, trial)), best, plan)
+        if not _is_clearly_better(best, held):
+            best, holds = held, trial
+    return best
+
+
+def _holding(records: Sequence[Data], holds: Sequence[str]) -> list[Data]:
+    return [record.holding(holds) for record in records]
+
+
+def _refit(problem: Problem, attempt: Attempt, plan: Plan) -> Attempt:
+    return resume(problem, attempt, plan.budget) if plan.penalty is None else solve(problem, plan)
+
+
+def _is_clearly_better(ramped: Attempt, held: Attempt) -> bool:
+    problem = ramped.shooting.problem
+    memory = max(0.0, *(correlation for correlation, _ in correlations(ramped)))
+    chance = CLEAR_VARIANCES / problem.count
+    price = max(chance, min(chance * (1 + memory) / max(1 - memory, 1e-6), WORTHWHILE))
+    return held.cost > ramped.cost * math.exp(price) + EXACT * problem.floor
+
+
+def _reweighed(attempt: Attempt, plan: Plan) -> Attempt:
+    """Maximum likelihood with an unknown variance per output: fit and reweigh by turns."""
+    for _ in range(REWEIGHINGS):
+        problem = attempt.shooting.problem
+        weights = _inverse_noise(attempt)
+        if problem.weights is not None and np.allclose(weights, problem.weights, SETTLED, 0):
+            break
+        following = _refit(problem.altered(weights=weights), attempt, plan)
+        if math.isinf(following.cost):
+            break
+        attempt = following
+    return repaired(attempt, plan) if plan.penalty is None else attempt
+
+
+def _inverse_noise(attempt: Attempt) -> Array:
+    problem = attempt.shooting.problem
+    squares = (attempt.outputs - problem.samples.measured) ** 2
+    counts = (problem.samples.weights > 0).sum(axis=0)
+    # Each output gives up its share of the unknowns. Without that, one with few samples would
+    # be fitted ever more closely and weigh ever more.
+    unknowns = (problem.limits.lower < problem.limits.upper).sum() + problem.free.sum()
+    left = np.maximum(counts - unknowns / len(counts), 1.0)
+    noise = np.maximum(
+        np.sqrt(np.nansum(squares, axis=0) / left), LEAST_NOISE * output_spreads(problem)
+    )
+    return np.nan_to_num(1 / noise)

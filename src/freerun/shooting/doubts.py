@@ -1,0 +1,137 @@
+"""Every reason to doubt a fitted equation, as a sentence that says what to do."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.shooting.plan import Plan
+from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.solve import GAP_CLOSED, Attempt, output_variance
+from freerun.shooting.uncertainty import Uncertainty
+
+# Two estimates this closely correlated, each less than its error from zero, are as good as one.
+NEARLY_ONE = 0.999
+# An output swamps another if its errors are this many times larger: it then counts a hundredfold.
+SWAMPING = 10.0
+# Below this share of the outputs' variance, errors are too small for their balance to matter.
+NOISELESS = 1e-10
+
+
+def record_doubts(problem: Problem) -> Iterator[str]:
+    """Whether the formula suits the records."""
+    used = {tap.source for tap in problem.dynamics.taps}
+    for name in problem.dynamics.inputs:
+        if name not in used:
+            yield f'the formula does not use the input "{name}"'
+    if problem.dynamics.is_continuous:
+        return
+    steps = [record.dt or math.nan for record in problem.records]
+    is_even = all(math.isclose(step, steps[0], rel_tol=1e-6) for step in steps)
+    if problem.dynamics.states and "t" not in used and not is_even:
+        yield (
+            "the samples are not equally spaced, but the formula treats every step alike; "
+            "put NaN where samples are missing, or use t[n] - t[n-1] in it"
+        )
+
+
+def parameter_doubts(
+    problem: Problem, params: dict[str, float], uncertainty: Uncertainty
+) -> Iterator[str]:
+    """Which parameters the data leave open, and which a bound decides."""
+    names, cov = problem.names, uncertainty.cov
+    for group in uncertainty.confounded:
+        listed = ", ".join(names[k] for k in group)
+        if len(group) > 1:
+            yield (
+                f"the data do not determine {listed}: they cannot tell these apart; "
+                "fix or remove one of them"
+            )
+        else:
+            yield (
+                f"the data do not determine {listed}: it has no effect that an initial value "
+                "could not have; fix or remove it"
+            )
+    values, variances = list(params.values()), cov.diagonal().tolist()
+    vague = [k for k, value in enumerate(values) if value**2 < variances[k] < math.inf]
+    twins = [
+        names[i]
+        for i in vague
+        if any(j != i and cov[i, j] ** 2 > NEARLY_ONE**2 * cov[i, i] * cov[j, j] for j in vague)
+    ]
+    if twins:
+        yield (
+            f"the data can hardly tell {', '.join(twins)} apart, so their values mean little; "
+            "fix one of them, or record a more varied experiment"
+        )
+    limits = zip(params.items(), problem.limits.lower, problem.limits.upper, strict=True)
+    for (name, value), lower, upper in limits:
+        if lower < upper and value in (lower, upper):
+            yield f"{name} is on its bound, {value:g}; its standard error does not allow for that"
+
+
+def trajectory_doubts(attempt: Attempt, simulated: Array, plan: Plan) -> Iterator[str]:
+    """Whether the segments make one trajectory that a plain run can follow."""
+    is_open = attempt.gap > GAP_CLOSED
+    if is_open and plan.penalty is not None:
+        yield (
+            f"the fixed penalty leaves a gap of {attempt.gap:.2g} standard deviations between "
+            "segments, so the scores flatter the model; leave out penalty to close the gaps"
+        )
+    if is_open and plan.penalty is None:
+        yield (
+            f"a gap of {attempt.gap:.2g} standard deviations is left between segments, so they "
+            "are not one trajectory; try another number of segments, or give start"
+        )
+    elif not attempt.converged:
+        yield f"the fit did not converge in {attempt.iterations} iterations"
+    if not np.isfinite(simulated).all():
+        yield "the free run of this model diverges on the record"
+    elif attempt.local.is_sensitive:
+        yield (
+            "the model is chaotic or unstable, and its errors grow too much within a segment for "
+            'this fit to be trusted; use method="multiple" with more segments'
+        )
+    elif attempt.shooting.is_joined and attempt.gap <= GAP_CLOSED:
+        rerun = Shooting(attempt.shooting.problem).linearise(attempt.end.point)
+        if rerun.is_sensitive:
+            yield (
+                "the model is chaotic or unstable: a plain free run does not retrace the fitted "
+                "trajectory, so judge it by validate(data, horizon=...)"
+            )
+
+
+def weight_doubts(attempt: Attempt) -> Iterator[str]:
+    """Whether equal weights leave an output without a say."""
+    problem = attempt.shooting.problem
+    names = problem.dynamics.outputs
+    if len(names) == 1 or problem.weights is not None:
+        return
+    if attempt.cost <= NOISELESS * output_variance(problem) * problem.count:
+        return
+    sizes = {
+        name: math.sqrt(np.nanmean(errors**2))
+        for name, errors in zip(names, problem.residuals(attempt.outputs).T, strict=True)
+        if not np.isnan(errors).all()
+    }
+    loudest = max(sizes, key=sizes.__getitem__)
+    if swamped := [name for name, size in sizes.items() if SWAMPING * size < sizes[loudest]]:
+        yield (
+            f"{loudest} swamps {', '.join(swamped)}: outputs count equally, and its errors are "
+            f'over {SWAMPING:g} times larger; weights="auto" weighs each by its noise'
+        )
+
+
+def bias_doubts(names: tuple[str, ...], bias: Array, cov: Array) -> Iterator[str]:
+    """Where the bias outweighs the error that chance alone gives."""
+    biased = [
+        f"{name} by about {shift:+.1e}"
+        for name, shift, variance in zip(names, bias, cov.diagonal(), strict=True)
+        if shift**2 > variance
+    ]
+    if biased:
+        yield (
+            f"noise on a chaotic record biases {', '.join(biased)}, which is more than chance "
+            "does and does not shrink with more samples; the standard errors include it"
+        )

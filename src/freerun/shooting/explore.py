@@ -1,0 +1,156 @@
+"""The search for differential equations, whose parameters come in any units.
+
+Starts are spread around the sizes at which the formula balances. Each is first fitted to the
+changes of the smoothed outputs from sample to sample, which is cheap and has few minima. Every new
+minimum of that begins a free run, whole and in segments; and since smoothing can mislead, so does
+each start itself. The search ends when the best minimum is beyond doubt, or has been found often.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from freerun.models.formula.check import Channels, check
+from freerun.numerics.dense import invert_information
+from freerun.numerics.gauss_newton import TOLERANCE
+from freerun.shooting.growth import segment_count
+from freerun.shooting.judge import best_of, is_white
+from freerun.shooting.plan import Plan
+from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.smoothing import smoothed, time_scale
+from freerun.shooting.solve import (
+    GAP_CLOSED,
+    Attempt,
+    Start,
+    approach,
+    as_single,
+    output_variance,
+    shoot_once,
+    shoot_segments,
+)
+from freerun.shooting.starts import SAME_COST, START_TOLERANCE, scaled_design
+
+# Starts in each round. The first alone settles most fits.
+ROUNDS = (1, 3, 4, 8, 8, 8, 16)
+# After SURE_ROUNDS, no round begins once this many samples have been integrated in all.
+SURE_ROUNDS, MOST_WORK = 3, 5e6
+# Whiteness proves little on fewer measurements, or with a state that nothing measures. The best
+# minimum must then be reached several times, and more often still if it leaves colour.
+TELLING_COUNT, WHITE_HITS, COLOURED_HITS = 100, 3, 10
+# A mean square error below this share of the outputs' variance is the integrator's own.
+INTEGRATION_ERROR = 1e-11
+# A minimum whose relative errors are larger than this may be a model with a part switched off.
+VAGUE = 0.5
+
+
+class Explorer:
+    """One search, and the minima of the smoothed problem that it has already followed."""
+
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        self.problem, self.plan = problem, plan
+        self._single = Shooting(problem)
+        self._followed: list[float] = []
+        self._negligible = INTEGRATION_ERROR * output_variance(problem) * problem.count
+
+    def first_estimate(self) -> Start:
+        """The best fit to the smoothed outputs' changes."""
+        starts = list(itertools.islice(self._design, sum(ROUNDS[:SURE_ROUNDS])))
+        return next(iter(self._match_changes(starts)), starts[0])
+
+    def search(self, given: Start | None) -> Attempt:
+        """The best attempt, with the user's start tried first."""
+        attempts: list[Attempt] = []
+        for attempt in self._attempts(given):
+            attempts.append(attempt)
+            if self._is_settled(best_of(attempts), attempts):
+                break
+        best = best_of(attempts)
+        if best.converged or best.shooting.is_joined or self.plan.budget is not None:
+            return best
+        return best_of([shoot_once(self._single, best.end, None), best])
+
+    @cached_property
+    def _smooth(self) -> Problem:
+        return self.problem.altered(records=[smoothed(record) for record in self.problem.records])
+
+    @cached_property
+    def _design(self) -> Iterator[Start]:
+        first = self.problem.records[0]
+        channels = Channels(first.inputs, first.outputs, tuple(first.constants))
+        formula = check(self.plan.text or "", channels)
+        return scaled_design(self.problem, formula, time_scale(self._smooth.records))
+
+    def _attempts(self, given: Start | None) -> Iterator[Attempt]:
+        problem, meter = self.problem, self.problem.meter
+        if given is not None:
+            if self.plan.segments is None:
+                yield shoot_once(self._single, given, self.plan.budget)
+            yield self._in_segments(given)
+        passes = meter.passes
+        for done, size in enumerate(ROUNDS):
+            if done >= SURE_ROUNDS and (meter.passes - passes) * problem.edges[-1] > MOST_WORK:
+                return
+            meter.stage("searching", sum(ROUNDS[:done]), sum(ROUNDS))
+            starts = list(itertools.islice(self._design, size))
+            matched = self._match_changes(starts)
+            if self.plan.segments is None:
+                for start in matched[:1]:
+                    yield self._whole(start)
+            for start in matched[:1]:
+                yield self._in_segments(start)
+            if self.plan.segments is None:
+                for start in (*matched[1:], *starts):
+                    yield self._whole(start)
+            for start in (*matched[1:2], *starts[:1]):
+                yield self._in_segments(start)
+
+    def _match_changes(self, starts: list[Start]) -> list[Start]:
+        """The minima that these starts lead to and no earlier one did, best first."""
+        predictor, problem = Shooting(self._smooth, predicting=True), self.problem
+        fits = [approach(predictor, self._opened(start), None, START_TOLERANCE) for start in starts]
+        found = []
+        for fit in sorted(fits, key=lambda fit: fit.cost):
+            seen = (math.isclose(fit.cost, cost, rel_tol=SAME_COST) for cost in self._followed)
+            if fit.cost < math.inf and not any(seen):
+                self._followed.append(fit.cost)
+                states = np.where(problem.free, fit.end.first_states, problem.first_states)
+                found.append(Start(fit.end.parameters, states))
+        return found
+
+    def _opened(self, start: Start) -> Start:
+        """With the smoothed first samples in place of the measured ones."""
+        is_measured = start.first_states == self.problem.first_states
+        states = np.where(is_measured, self._smooth.first_states, start.first_states)
+        return Start(start.parameters, states)
+
+    def _whole(self, start: Start) -> Attempt:
+        return approach(self._single, start, self.plan.budget, TOLERANCE)
+
+    def _in_segments(self, start: Start) -> Attempt:
+        segments = self.plan.segments or segment_count(self.problem, start)
+        attempt = shoot_segments(self.problem, segments, start, self.plan.budget)
+        return attempt if self.plan.segments else as_single(attempt, self.plan.budget)
+
+    def _is_settled(self, best: Attempt, attempts: list[Attempt]) -> bool:
+        if best.cost <= self._negligible and best.gap <= GAP_CLOSED:
+            return True
+        if not best.is_sound:
+            return False
+        hits = sum(math.isclose(each.cost, best.cost, rel_tol=SAME_COST) for each in attempts)
+        if not is_white(best) or self._is_vague(best):
+            return hits >= COLOURED_HITS and len(attempts) > sum(ROUNDS) / 2
+        is_seen = len(self.problem.measuring) == len(self.problem.dynamics.states)
+        return hits >= WHITE_HITS or (is_seen and self.problem.count >= TELLING_COUNT)
+
+    def _is_vague(self, attempt: Attempt) -> bool:
+        limits = self.problem.limits
+        is_free = limits.lower < limits.upper
+        border = attempt.local.chain.reduce().border[:-1, :-1]
+        inverse, undetermined = invert_information(border[is_free][:, is_free])
+        errors = np.sqrt(np.abs(inverse.diagonal()) * attempt.cost / self.problem.count)
+        return bool(
+            undetermined.any() or (errors > VAGUE * abs(attempt.end.parameters[is_free])).any()
+        )

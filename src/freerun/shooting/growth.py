@@ -1,0 +1,62 @@
+"""How fast a model's errors grow along a trajectory, and how long a segment may then be."""
+
+import math
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.shooting.problem import MOST_GROWTH, Problem, Shooting
+from freerun.shooting.solve import Attempt, Start, seed_nodes
+
+# A segment may magnify an error this much, or turn it through this angle, and stay near linear.
+SEGMENT_GROWTH, SEGMENT_TURN = 2.0, 1.0
+# With no growth at all, a wrong rate still builds up, so a record has at least this many.
+LEAST_SEGMENTS = 16
+# Growth is judged on this many segments, and the worst tenth of them is let pass.
+JUDGED, TYPICAL = 64, 0.9
+
+
+def is_chaotic(attempt: Attempt) -> bool:
+    """Whether the joined segments together magnify an error more than one run could bear."""
+    if not (attempt.shooting.is_joined and math.isfinite(attempt.cost)):
+        return False
+    ends = attempt.local.ends
+    factors, logarithm = ends[:, :, : ends.shape[1]], 0.0
+    while len(factors) > 1:
+        factors = _paired(factors)
+        sizes = np.abs(factors).max(axis=(1, 2), initial=0.0)
+        if not (0 < sizes.min() <= sizes.max() < math.inf):
+            # One segment that forgets its node says nothing of the others.
+            usable = (sizes > 0) & (sizes < math.inf)
+            factors, sizes = factors[usable], sizes[usable]
+        factors, logarithm = factors / sizes[:, None, None], logarithm + np.log(sizes).sum()
+    radius = np.abs(np.linalg.eigvals(factors)).max(initial=0.0)
+    return bool(radius > 0 and logarithm + math.log(radius) > math.log(MOST_GROWTH))
+
+
+def segment_count(problem: Problem, start: Start) -> int:
+    """The fewest segments, by halving, within which errors stay tame along the data."""
+    samples = int(problem.edges[-1])
+    shooting = Shooting(problem, problem.divide(samples))
+    swept = shooting.sweep(*shooting.split(seed_nodes(shooting, start)[0]))
+    if not math.isfinite(swept.cost):
+        return samples
+    factors = swept.ends[:, :, : swept.ends.shape[1]]
+    while len(factors) >= 2 * LEAST_SEGMENTS:
+        longer = _paired(factors)
+        if not np.isfinite(longer).all():
+            break
+        modes = np.linalg.eigvals(longer[:: 1 + len(longer) // JUDGED])
+        lasting = np.abs(modes) > 1 / SEGMENT_GROWTH
+        wild = (np.abs(modes) > SEGMENT_GROWTH) | lasting & (np.abs(np.angle(modes)) > SEGMENT_TURN)
+        if wild.any(axis=1).mean() > 1 - TYPICAL:
+            break
+        factors = longer
+    return len(factors)
+
+
+def _paired(factors: Array) -> Array:
+    """The growth over each two neighbours. An odd one at the end stays as it is."""
+    even = len(factors) // 2 * 2
+    with np.errstate(all="ignore"):
+        return np.concatenate([factors[1:even:2] @ factors[:even:2], factors[even:]])

@@ -1,0 +1,53 @@
+"""Which of several attempts is the best, and whether a search may stop there."""
+
+import math
+
+import numpy as np
+
+from freerun.shooting.solve import Attempt
+
+# White residuals have a lag-one correlation within this many of its standard errors.
+WHITE_CORRELATION = 3.0
+# Segments this far apart make no trajectory, so their cost says nothing.
+BROKEN_GAP = 1e-4
+# A cost within this many rounding floors is an exact fit.
+EXACT = 1e6
+# An attempt must beat an earlier, simpler one by this share of the cost.
+CLEAR_GAIN = 1e-7
+
+
+def best_of(attempts: list[Attempt]) -> Attempt:
+    """The cheapest that is one trajectory. Among equals, the first sound one."""
+    if len(attempts) == 1:
+        return attempts[0]
+    joined = [
+        attempt for attempt in attempts if attempt.gap <= BROKEN_GAP and attempt.cost < math.inf
+    ]
+    candidates = joined or attempts
+    least = min(attempt.cost for attempt in candidates)
+    reach = least * (1 + CLEAR_GAIN) + candidates[0].shooting.problem.floor
+    tied = [attempt for attempt in candidates if attempt.cost <= reach]
+    return next((attempt for attempt in tied if attempt.is_sound), tied[0])
+
+
+def is_exact(attempt: Attempt) -> bool:
+    """Whether only rounding is left."""
+    return attempt.cost <= EXACT * attempt.shooting.problem.floor
+
+
+def correlations(attempt: Attempt) -> list[tuple[float, int]]:
+    """For each output, the lag-one correlation of its residuals, and their number."""
+    found = []
+    for errors in attempt.shooting.problem.residuals(attempt.outputs).T:
+        errors = errors[~np.isnan(errors)]
+        energy = float(errors @ errors)
+        found.append((float(errors[1:] @ errors[:-1]) / energy if energy else 0.0, len(errors)))
+    return found
+
+
+def is_white(attempt: Attempt) -> bool:
+    """Whether nothing is left in the residuals that another minimum could explain."""
+    return is_exact(attempt) or all(
+        abs(correlation) * math.sqrt(count) <= WHITE_CORRELATION
+        for correlation, count in correlations(attempt)
+    )

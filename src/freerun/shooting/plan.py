@@ -1,0 +1,17 @@
+"""What the user asks of the search."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The user's choices. None leaves a choice to the search."""
+
+    method: str
+    segments: int | None
+    start: Mapping[str, float]
+    budget: int | None
+    penalty: float | None = None  # a fixed price on gaps, which are then left open
+    reweigh: bool = False  # whether each output's weight is estimated from its noise
+    text: str | None = None  # the formula, where sizes for a start may be read from it
