@@ -109,14 +109,15 @@ def test_two_outputs_of_unlike_size_and_noise():
     assert coefficients(fit, 1) == pytest.approx({"y2[n-2]": 0.7, "u2[n]": 0.5}, rel=0.005)
 
 
-def test_a_chaotic_map_is_found_and_not_one_of_its_iterates():
+@pytest.mark.parametrize("r", [3.78, 4.0])
+def test_a_chaotic_map_is_found_and_stays_bounded(r):
     y = [0.3]
     for _ in range(999):
-        y.append(3.78 * y[-1] * (1 - y[-1]))
+        y.append(r * y[-1] * (1 - y[-1]))
     y = y + 0.01 * np.random.default_rng(0).standard_normal(1000)
     fit = fr.fit_narx(fr.Data(y), 3, 3)
-    assert coefficients(fit) == pytest.approx({"y[n-1]": 3.78, "y[n-1]^2": -3.78}, abs=0.02)
-    assert fit.rt2 > 0.99
+    assert coefficients(fit) == pytest.approx({"y[n-1]": r, "y[n-1]^2": -r}, abs=0.02)
+    assert fit.rt2 > 0.99 and np.abs(fit.simulate(t=np.arange(1000))).max() < 1.1
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,7 +1,7 @@
 """From the terms that a search chose to the estimate of an ordinary equation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from freerun.shooting.search import Plan
 
 # A run that strays this many standard deviations from the record has diverged, finite or not.
 ASTRAY = 100.0
+# A chaotic system may live at the edge of escape, as the logistic map does at 4, and its estimate
+# just beyond. The coefficients then shrink by the first of these shares that keeps the run bounded.
+RETREATS = tuple(1e-5 * 2**k for k in range(12))
 
 
 @dataclass(frozen=True)
@@ -40,32 +43,50 @@ def finish(
     text = heading + text
     dynamics = dynamics_of(text, Channels(family.inputs, family.outputs))
     units = np.array([frame.units[name] for name in family.outputs])
-    unbounded = np.full(len(params), np.inf)
-    problem = Problem(
-        dynamics,
-        records,
-        ["auto"] * len(records),
-        Bounds(-unbounded, unbounded),
-        weights=1 / (units * noise_levels(found)) if len(units) > 1 else None,
-    )
+    weights = 1 / (units * noise_levels(found)) if len(units) > 1 else None
     is_segmented = found.judge.strength is not None
-    if not is_segmented and not found.judge.predicting:
-        problem.first_states = _first_states(finalist, dynamics.states)
     if method == "auto" and not is_segmented:
         method = "single"
+
+    def refine(start: dict[str, float], reach: float, method: str) -> Estimate:
+        values = np.array([start[name] for name in dynamics.parameters])
+        limits, rules = Bounds(values - reach, values + reach), ["auto"] * len(records)
+        problem = Problem(dynamics, records, rules, limits, weights=weights)
+        if method == "single":
+            problem.first_states = _first_states(finalist, dynamics.states)
+        return estimate_equation(text, problem, Plan(method, None, start, None))
+
     try:
-        estimate = estimate_equation(text, problem, Plan(method, None, params, None))
+        best = refine(params, np.inf, method)
+        if _is_bounded(best, records, frame):
+            return best
+        for share in RETREATS if is_segmented else ():
+            shrunk = {name: (1 - share) * value for name, value in best.params.items()}
+            tamed = refine(shrunk, 0.0, "multiple")
+            if _is_bounded(tamed, records, frame):
+                doubt = (
+                    "the best coefficients let a free run escape, so they were shrunk by "
+                    f"{100 * share:.2g}%; fit_equation on this model's text gives them unshrunk"
+                )
+                return replace(tamed, cov=best.cov, warnings=(doubt, *tamed.warnings))
     except FitError:
-        return None
+        pass
+    return None
+
+
+def _is_bounded(estimate: Estimate, records: Sequence[Data], frame: Frame) -> bool:
+    """Whether the fitted trajectory, and a plain run from its start, stay near each record."""
+    outputs = records[0].outputs
+    centre = np.array([frame.origins[name] for name in outputs])
+    margin = ASTRAY * np.array([frame.units[name] for name in outputs])
     for record, fitted, initial in zip(records, estimate.simulated, estimate.initial, strict=True):
         runs = [fitted]
-        if is_segmented:
+        if estimate.details["method"] == "multiple":
             runs.append(estimate.runner.model.simulate(record, initial=initial))
-        centre = [frame.origins[name] for name in family.outputs]
-        reach = np.nanmax(np.abs(record.y - centre), axis=0, initial=0.0) + ASTRAY * units
+        reach = np.nanmax(np.abs(record.y - centre), axis=0, initial=0.0) + margin
         if not all((np.abs(run - centre) <= reach).all() for run in runs):
-            return None
-    return estimate
+            return False
+    return True
 
 
 def _first_states(finalist: Finalist, states: tuple[tuple[str, int], ...]) -> Array:

@@ -37,7 +37,8 @@ class Frame:
         while any(name.lower().rstrip("0123456789") == prefix for name in self.units):
             prefix += "_"
         terms = [family.terms[index] for index in model.terms]
-        lines, params = [], {}
+        lines = []
+        params: dict[str, float] = {}
         for output, name in enumerate(family.outputs):
             parts = [f"{self.origins[name]:.15g}"] if self.origins[name] else []
             for term, coefficient in zip(terms, model.coefficients.tolist(), strict=True):

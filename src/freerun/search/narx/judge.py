@@ -171,7 +171,7 @@ class Judge:
         swept = sweep(problem.dynamics.step, samples, zero, nodes, problem.edges, predicting=True)
         states = nodes.shape[1]
         moments = swept.moments[:, states:, states:].sum(axis=0)
-        return Quadratic(moments, swept.cost, zero, np.count_nonzero(weights), self.floor)
+        return Quadratic(moments, swept.cost, zero, int(np.count_nonzero(weights)), self.floor)
 
     def _shooting(self, terms: Indices) -> Shooting:
         unbounded = np.full(len(terms), np.inf)

@@ -16,16 +16,16 @@ from freerun.arrays import Array, Indices, Mask
 from freerun.data.record import Data
 from freerun.display.progress import Progress
 from freerun.models.polynomial import Polynomials
-from freerun.search.narx.judge import Judge, Model
+from freerun.search.narx.judge import EXACT, Judge, Model
 from freerun.search.narx.subset import LEAST_GAIN, Choice, Criterion, Quadratic
 
 # The search begins on this many samples, and ends on at most that many.
 FIRST_SAMPLES, MOST_SAMPLES = 3000, 100_000
 # Chaos is judged on this many samples, each a segment, while their gaps grow ever dearer.
 CHAOTIC_SAMPLES, STRENGTHS = 1000, (4.0, 30.0, 300.0, 1e4)
-# A free run may have lost a chaotic system if it leaves this share of the variance, and this many
-# times the one-step error.
-LOST_SHARE, LOST_RATIO = 0.05, 1.5
+# A free run may have lost a chaotic system if it leaves this many times the one-step error. With
+# inputs it must also leave this share of the variance, since any approximation does the first.
+LOST_RATIO, LOST_SHARE = 1.5, 0.2
 CHAOTIC_FINALISTS, MOST_ROUNDS = 2, 30
 # Single moves that are fitted when the quadratic's own choice fails.
 SECOND_THOUGHTS = 3
@@ -68,8 +68,9 @@ class Found:
         """How many coloured residuals are worth one white one; 1 if they are white."""
         if self.model.cost <= self.judge.floor:
             return 1.0
-        errors = np.nan_to_num(self.judge.residuals(self.model)) * self.judge.weights
-        correlation = float((errors[1:] * errors[:-1]).sum() / (errors**2).sum())
+        errors = (self.judge.residuals(self.model) * self.judge.weights).T
+        errors = errors[~np.isnan(errors)]
+        correlation = float(errors[1:] @ errors[:-1] / (errors @ errors))
         if not correlation * math.sqrt(self.judge.count) > WHITE_CORRELATION:
             return 1.0
         return min((1 + correlation) / (1 - correlation), MOST_INFLATION)
@@ -123,7 +124,9 @@ class Selection:
         judge, last = replace(self._first, predicting=True), self._path[-1]
         predicted = judge.fit([judge.begin(last.chosen, last.coefficients)], 0).cost / judge.count
         left = np.nanmean(found.judge.residuals(found.model) ** 2)
-        return not left <= max(LOST_SHARE, LOST_RATIO * predicted)
+        return not left <= max(
+            LOST_SHARE if judge.family.inputs else 0.0, LOST_RATIO * predicted, EXACT
+        )
 
     def segmented(self) -> Iterator[Found]:
         """The terms whose run best matches the records in segments that are drawn together.
