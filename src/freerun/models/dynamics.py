@@ -31,7 +31,7 @@ class Rates(Protocol):
     def __call__(self, states: Array, parameters: Array, drive: Array) -> tuple[Array, Array]:
         """At each row of `states`, at the sample that the same row of `drive` belongs to.
 
-        Returns the rates, `(rows, states)`, and their slopes, `(rows, states, states + parameters)`.
+        Returns the rates, `(rows, states)`, and slopes, `(rows, states, states + parameters)`.
         A limit does not stop a rate here, and nothing sticks.
         """
 

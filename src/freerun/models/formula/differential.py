@@ -1,13 +1,13 @@
 """Turns differential equations into the functions that the integrator calls.
 
-`freerun.models.ode.layout` describes them. Within the rates, a comparison or `sign` is no longer
-evaluated: it reads its switch's mode, which the integrator sets from the switch's guard.
+`freerun.models.ode.layout` describes them. Within the rates, a comparison, `sign` or corner is no
+longer evaluated: it reads its switch, which the integrator sets from the switch's guard.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate
 
 import numpy as np
@@ -16,6 +16,7 @@ import symengine as se
 from freerun.arrays import Array
 from freerun.models.dynamics import Dynamics
 from freerun.models.formula.check import Formula
+from freerun.models.formula.corners import CORNERS, mark_corners
 from freerun.models.formula.differentiate import (
     ONE,
     STEPS,
@@ -28,10 +29,10 @@ from freerun.models.formula.differentiate import (
     translate,
 )
 from freerun.models.formula.machine import Code, compile_code
-from freerun.models.formula.syntax import Name, Node, names_in
+from freerun.models.formula.syntax import Name, Node, Statement, names_in
 from freerun.models.ode.integrator import integrator_address
 from freerun.models.ode.intervals import LEADING_TAPS
-from freerun.models.ode.layout import SLIDING, TIED, Header
+from freerun.models.ode.layout import ABOVE, BELOW, SLIDING, TIED, Header
 from freerun.models.ode.tableaus import TABLEAUS
 from freerun.models.step import Step
 from freerun.models.taps import Tap
@@ -70,7 +71,7 @@ class _System:
 
     def at_sample(self, nodes: Sequence[Node], *, limited: bool = False) -> list[Dual]:
         """Expressions at the end of the interval."""
-        return self._translate(nodes, self._at_sample, apply, limited)
+        return self._translate(nodes, self.lines, self._at_sample, apply, limited)
 
     def field(self) -> tuple[list[Dual], int]:
         """The rates within the interval, and how many of the switches are limits."""
@@ -80,7 +81,9 @@ class _System:
                 sides = (self.values[name], limit)
                 switch = self._add_switch(*(sides if kind == "upper" else sides[::-1]))
                 stops.append((name, _negative(switch.mode) if kind == "upper" else switch.mode))
-        rates = self._translate(self.rates, self._within, self._switching, True)
+        lines = mark_corners(self.formula.definitions)
+        nodes = [lines[name].value for name in self.states]
+        rates = self._translate(nodes, lines, self._within, self._switching, True)
         for name, stop in stops:
             index = self.states.index(name)
             rates[index] = apply("+", [rates[index], stop])
@@ -89,6 +92,7 @@ class _System:
     def _translate(
         self,
         nodes: Sequence[Node],
+        lines: Mapping[str, Statement],
         outside: Callable[[Name], Dual],
         operate: Callable[[str, Sequence[Dual]], Dual],
         limited: bool,
@@ -110,7 +114,7 @@ class _System:
                 needed.update(use.name for use in names_in(line.value))
         for line in helpers:
             if line.name in needed:
-                known[line.name] = translate(line.value, look_up, operate)
+                known[line.name] = translate(lines[line.name].value, look_up, operate)
         return [translate(node, look_up, operate) for node in nodes]
 
     def _at_sample(self, use: Name) -> Dual:
@@ -138,20 +142,51 @@ class _System:
         self.switches.append(switch)
         return switch
 
-    def _switching(self, operator: str, operands: Sequence[Dual]) -> Dual:
-        if operator not in STEPS:
-            return apply(operator, operands)
-        left, right = operands[0], constant(0) if operator == "sign" else operands[1]
+    def _switch_between(self, left: Dual, right: Dual) -> tuple[_Switch, bool] | None:
+        """The switch, and whether it has the sides swapped. None if neither side ever moves."""
         difference = left.value - right.value
-        if difference.is_Number:
-            return apply(operator, operands)
-        below, equal, above = STEPS[operator]
-        # `v > 0`, `0 > v` and `sign(v)` are one switch.
+        unknowns = left.slopes | right.slopes
+        moves = any(not self.order <= unknown < self.width for unknown in unknowns)
+        if difference.is_Number or not moves:
+            return None
+        # `v > 0`, `0 > v`, `sign(v)` and `abs(v)` are one switch.
         if (mirrored := right.value - left.value) in self._compared:
-            difference, below, above = mirrored, above, below
+            return self._compared[mirrored], True
         if difference not in self._compared:
             self._compared[difference] = self._add_switch(left, right)
-        switch = self._compared[difference]
+        return self._compared[difference], False
+
+    def _switching(self, operator: str, operands: Sequence[Dual]) -> Dual:
+        first = operands[0]
+        if operator == CORNERS["abs"]:
+            return self._corner("abs", [first], constant(0), _negative(first), first)
+        if operator == CORNERS["max"]:
+            return reduce(lambda a, b: self._corner("max", [a, b], b, b, a), operands)
+        if operator == CORNERS["min"]:
+            return reduce(lambda a, b: self._corner("min", [a, b], b, a, b), operands)
+        if operator in STEPS:
+            return self._comparison(operator, operands)
+        return apply(operator, operands)
+
+    def _corner(
+        self, operator: str, operands: Sequence[Dual], edge: Dual, below: Dual, above: Dual
+    ) -> Dual:
+        plain, found = apply(operator, operands), self._switch_between(operands[0], edge)
+        if found is None:
+            return plain
+        switch, is_swapped = found
+        if is_swapped:
+            below, above = above, below
+        off_surface = select(se.Eq(switch.status, BELOW), below, plain)
+        return select(se.Eq(switch.status, ABOVE), above, off_surface)
+
+    def _comparison(self, operator: str, operands: Sequence[Dual]) -> Dual:
+        right = constant(0) if operator == "sign" else operands[1]
+        found = self._switch_between(operands[0], right)
+        if found is None:
+            return apply(operator, operands)
+        switch, is_swapped = found
+        below, equal, above = STEPS[operator][:: -1 if is_swapped else 1]
         swing = apply("*", [constant((above - below) / 2), switch.mode])
         level = apply("+", [constant((above + below) / 2), swing])
         if below == above:

@@ -75,7 +75,7 @@ def translate(
     operands = [translate(operand, look_up, operate) for operand in node.operands]
     depth = max(operand.depth for operand in operands) + 1
     size = sum(operand.size for operand in operands) + 1
-    if node.operator in ("min", "max"):
+    if node.operator.endswith(("min", "max")):
         depth += len(operands) - 2
     if depth > MAX_DEPTH or size > MAX_SIZE:
         raise node.place.error(

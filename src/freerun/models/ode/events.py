@@ -1,4 +1,4 @@
-"""Switches: comparisons, `sign`, and states that stop at a limit.
+"""Switches: comparisons, `sign`, corners such as `abs`, and states that stop at a limit.
 
 Each has a guard g, whose sign picks the branch. The branch is frozen during a step, so the rates
 are smooth, and the step is cut at the time T where a guard changes sign. T moves with the unknowns,
@@ -12,11 +12,18 @@ same with one side only.
 import math
 
 from freerun.models.ode.field import (
+    BAND,
     BEFORE,
+    EARLY,
+    GUARD,
+    LOWEST,
+    ON_SURFACE,
     PROBE,
     RATES,
+    SCALE,
     SCRATCH,
     SPARE,
+    SPEED,
     STATE,
     SWITCH_NOTES,
     Work,
@@ -24,6 +31,7 @@ from freerun.models.ode.field import (
     block,
     chain,
     evaluate,
+    memo_of,
     modes,
     note,
     point,
@@ -34,7 +42,7 @@ from freerun.models.ode.field import (
 )
 from freerun.models.ode.layout import ABOVE, BELOW, DRIFT, NORMAL, SIZE, SLIDING, TIED
 from freerun.models.ode.native import Pointer, add_row, at, copy_row, inlined, part
-from freerun.models.ode.stages import attempt, terms_of
+from freerun.models.ode.stages import TOLERANCE, attempt, terms_of
 
 # A guard within this share of its terms is on its surface.
 ROUNDING = 1e-14
@@ -46,15 +54,9 @@ NUDGE = 1e-6
 # Switches that meet depend on each other, and are decided by turns this many times.
 PASSES = 3
 # A guard that departs from a parabola by this share of its size could hide two crossings.
-WIGGLE = 0.25
-
-# What is remembered of a switch. EARLY is its margin at the last time when no switch was broken.
-BAND, GUARD, SPEED, ON_SURFACE, EARLY = range(5)
-
-
-@inlined
-def _memo(work: Work, switch: int) -> Pointer:
-    return note(work, SWITCH_NOTES + 2 * switch + 1)
+WIGGLE = 0.05
+# Less than this share of the states may be the error of integration, and is no sign of anything.
+NOISE = 10 * TOLERANCE
 
 
 @inlined
@@ -77,7 +79,7 @@ def _margin(work: Work, switch: int) -> float:
     if status == SLIDING:
         margin: float = mode if switch < work.limits else 1 + ROUNDING - abs(mode)
     else:
-        margin = _memo(work, switch)[BAND] + (-abs(guard) if status == TIED else status * guard)
+        margin = memo_of(work, switch)[BAND] + (-abs(guard) if status == TIED else status * guard)
     return margin
 
 
@@ -85,7 +87,7 @@ def _margin(work: Work, switch: int) -> float:
 def remember(work: Work) -> None:
     """Note every guard at the state, which was the last to be evaluated."""
     for switch in range(work.switches):
-        memo, guard = _memo(work, switch), work.results[work.order + switch]
+        memo, guard = memo_of(work, switch), work.results[work.order + switch]
         # What is left of the guard after an event must not count as another.
         wrong = -statuses(work)[switch] * guard if statuses(work)[switch] != TIED else abs(guard)
         memo[BAND] = max(_band(work, switch), wrong)
@@ -121,7 +123,7 @@ def classify(work: Work, time: float, trigger: int) -> None:
         evaluate(work, work.field, point(work, STATE))
         changed = False
         for switch in range(work.switches):
-            memo, guard = _memo(work, switch), work.results[work.order + switch]
+            memo, guard = memo_of(work, switch), work.results[work.order + switch]
             is_near = abs(guard) <= max(_band(work, switch), 2 * memo[BAND])
             memo[ON_SURFACE] = is_near or switch == trigger or statuses(work)[switch] == SLIDING
             if switch < work.limits and guard > 0:
@@ -145,7 +147,7 @@ def _speed_on(work: Work, time: float, switch: int, status: float) -> float:
 
 
 @part
-def decide(work: Work, time: float, is_opening: bool) -> None:
+def decide(work: Work, time: float) -> None:
     """Choose the way on for each switch on its surface, and find the state's rate.
 
     At the opening of an interval a guard that is just crossing is put on the side that it comes
@@ -153,24 +155,28 @@ def decide(work: Work, time: float, is_opening: bool) -> None:
     """
     meeting = 0
     for switch in range(work.switches):
-        meeting += _memo(work, switch)[ON_SURFACE] != 0
+        meeting += memo_of(work, switch)[ON_SURFACE] != 0
     for _ in range(PASSES if meeting > 1 else meeting):
         for switch in range(work.switches):
-            if not _memo(work, switch)[ON_SURFACE]:
+            if not memo_of(work, switch)[ON_SURFACE]:
                 continue
             below = _speed_on(work, time, switch, BELOW)
             if switch < work.limits:
                 _set(work, switch, SLIDING if below > 0 else BELOW)
                 continue
             above = _speed_on(work, time, switch, ABOVE)
-            if below >= 0 >= above and below != above:
+            # A corner's mode has no effect, and its two sides differ by rounding alone.
+            effect, acts = at(block(work, switch), NORMAL + work.order), False
+            for i in range(work.order):
+                acts |= effect[i] != 0
+            if acts and below >= 0 >= above and below != above:
                 _set(work, switch, SLIDING)
                 continue
             tied = _speed_on(work, time, switch, TIED)
             if tied != 0:
                 is_crossing = (below > 0 and above > 0) or (below < 0 and above < 0)
                 side = ABOVE if (above if is_crossing else tied) > 0 else BELOW
-                _set(work, switch, -side if is_opening and is_crossing else side)
+                _set(work, switch, -side if time == 0 and is_crossing else side)
     hold_to_surfaces(work, time)
 
 
@@ -178,17 +184,22 @@ def decide(work: Work, time: float, is_opening: bool) -> None:
 def may_hide_event(work: Work, step: float, rates: Pointer) -> bool:
     """Whether a guard could have crossed and come back within the trial step."""
     for switch in range(work.switches):
-        side, memo = statuses(work)[switch], _memo(work, switch)
+        side, memo = statuses(work)[switch], memo_of(work, switch)
         if side in (TIED, SLIDING):
             continue
         first, last = side * memo[GUARD], side * work.results[work.order + switch]
         leaving = side * step * memo[SPEED]
         arriving = side * step * approach(work, switch, rates)
         defect = abs(last - first - (leaving + arriving) / 2)
-        if defect > WIGGLE * (abs(first) + abs(last)) + memo[BAND]:
+        noise = memo[BAND]
+        for i in range(work.order):
+            noise += NOISE * abs(block(work, switch)[NORMAL + i]) * note(work, SCALE)[i]
+        dip = min(first, last) - memo[LOWEST]
+        if max(defect, dip) > WIGGLE * (abs(first) + abs(last)) + noise:
             return True
         # The tangents at both ends meet below a guard that dips between them.
-        if leaving < 0 < arriving and last > 0 and first / -leaving + last / arriving < 1:
+        turns = leaving < -noise and arriving > noise
+        if turns and last > 0 and first / -leaving + last / arriving < 1:
             return True
     return False
 
@@ -198,7 +209,7 @@ def first_broken(work: Work) -> int:
     """The switch that seems to have lost its status first on the way to the trial, or -1."""
     found, earliest = -1, math.inf
     for switch in range(work.switches):
-        margin, early = _margin(work, switch), _memo(work, switch)[EARLY]
+        margin, early = _margin(work, switch), memo_of(work, switch)[EARLY]
         if margin < 0 and early / (early - margin) < earliest:
             found, earliest = switch, early / (early - margin)
     return found
@@ -213,7 +224,7 @@ def locate(work: Work, time: float, step: float, is_stiff: bool) -> float:
     for count in range(LOCATING_STEPS):
         if late - early <= 2 * slack:
             break
-        margin = _memo(work, switch)[EARLY]
+        margin = memo_of(work, switch)[EARLY]
         # A margin that stays at zero gives a secant nothing to go by.
         share = margin / (margin - overshoot) if count % 4 < 3 else 0.5
         guess = min(max(early + share * (late - early), early + slack), late - slack)
@@ -221,14 +232,14 @@ def locate(work: Work, time: float, step: float, is_stiff: bool) -> float:
         broken = first_broken(work)
         if broken >= 0:
             if was_broken and count:
-                _memo(work, broken)[EARLY] /= 2
+                memo_of(work, broken)[EARLY] /= 2
             switch, late, overshoot = broken, guess, _margin(work, broken)
         else:
             if not was_broken:
                 overshoot /= 2
             early = guess
             for other in range(work.switches):
-                _memo(work, other)[EARLY] = _margin(work, other)
+                memo_of(work, other)[EARLY] = _margin(work, other)
         was_broken = broken >= 0
     if not was_broken:
         attempt(work, time, late, is_stiff)
@@ -254,7 +265,7 @@ def cross(work: Work, time: float, step: float, switch: int) -> None:
     delay = at(before, work.head)  # the slopes of the broken guard or mode
     switched_rates(work, state, time, before)
     for other in range(work.switches):
-        memo = _memo(work, other)
+        memo = memo_of(work, other)
         memo[BAND] += 2 * RESOLUTION * step * abs(approach(work, other, before))
     status, speed = statuses(work)[switch], 0.0
     if status == SLIDING:
@@ -271,7 +282,7 @@ def cross(work: Work, time: float, step: float, switch: int) -> None:
     # Deciding may project the slopes, which must wait for their jump.
     copy_row(probe, state, work.size)
     classify(work, time, switch)
-    decide(work, time, False)
+    decide(work, time)
     if speed != 0:
         copy_row(at(state, work.head), at(probe, work.head), work.size - work.head)
         for i in range(work.order):
@@ -285,4 +296,4 @@ def reset(work: Work) -> None:
     """Forget everything about the switches."""
     for switch in range(work.switches):
         _set(work, switch, BELOW)
-        _memo(work, switch)[BAND] = 0.0
+        memo_of(work, switch)[BAND] = 0.0

@@ -53,6 +53,9 @@ STATE, TRIAL, BASE, PROBE, SPARE, BEFORE, RATES = range(7)
 # The notes are rows of `stride` doubles: the size of each state, and a scratch row; then two for
 # each switch, the slopes of its mode and what is remembered of its guard.
 SCALE, SCRATCH, SWITCH_NOTES = range(3)
+# What is remembered: the guard's rounding, value and rate at the state; whether it is on its
+# surface; the margin before any switch broke; and its least depth on its side at a step's stages.
+BAND, GUARD, SPEED, ON_SURFACE, EARLY, LOWEST = range(6)
 
 
 @inlined
@@ -71,6 +74,12 @@ def slopes(work: Work, values: Pointer, state: int) -> Pointer:
 def note(work: Work, index: int) -> Pointer:
     """One row of the notes."""
     return at(work.notes, index * work.stride)
+
+
+@inlined
+def memo_of(work: Work, switch: int) -> Pointer:
+    """What is remembered of a switch."""
+    return note(work, SWITCH_NOTES + 2 * switch + 1)
 
 
 @inlined
@@ -167,6 +176,7 @@ def _slide(work: Work, rates: Pointer, sweeps: int) -> float:
         for i in range(work.stride):
             note(work, SWITCH_NOTES + 2 * switch)[i] = 0.0
     for _ in range(sweeps):
+        is_still = True
         for switch in range(work.switches):
             if statuses(work)[switch] != SLIDING:
                 continue
@@ -176,12 +186,17 @@ def _slide(work: Work, rates: Pointer, sweeps: int) -> float:
                 normal = block(work, switch)[NORMAL + i]
                 add_row(scratch, normal, slopes(work, rates, i), work.stride)
             excess = approach(work, switch, rates)
+            is_still &= excess == 0
+            for i in range(work.width):
+                is_still &= scratch[i] == 0
             response = push(work, switch, rates, excess)
             if response != 0:
                 modes(work)[switch] -= excess / response
                 add_row(note(work, SWITCH_NOTES + 2 * switch), -1 / response, scratch, work.stride)
                 if switch >= work.limits:
                     moved += abs(excess / response)
+        if is_still:
+            break
     return moved
 
 

@@ -10,8 +10,6 @@ import threading
 from functools import cache
 from typing import Any
 
-import numba
-
 from freerun.models.ode import events
 from freerun.models.ode.field import (
     RATES,
@@ -39,7 +37,6 @@ from freerun.models.ode.layout import (
     Header,
 )
 from freerun.models.ode.native import (
-    SIGNATURE,
     Pointer,
     allocate,
     at,
@@ -47,7 +44,8 @@ from freerun.models.ode.native import (
     doubles,
     inlined,
     integers,
-    part,
+    merged,
+    native_step,
     release,
 )
 from freerun.models.ode.stages import allow_for_rounding, attempt, error_of
@@ -80,12 +78,12 @@ def _fastest_decay(work: Work) -> float:
     return decay
 
 
-@inlined
+@merged
 def _advance(work: Work, span: float, budget: float) -> bool:
     """Integrate the state over an interval. False if it diverges or the budget runs out."""
     state, rates, scale = point(work, STATE), point(work, RATES), note(work, SCALE)
     if work.switches:
-        events.decide(work, 0.0, True)
+        events.decide(work, 0.0)
         events.remember(work)
     else:
         free_rates(work, state, rates)
@@ -94,6 +92,7 @@ def _advance(work: Work, span: float, budget: float) -> bool:
         if not abs(rates[i]) < math.inf:
             return False
     time, wish, decay, taken = 0.0, span, _fastest_decay(work), 0
+    brief = BRIEFEST_EVENT * span
     while budget > 0 and wish > SHORTEST * time:
         rest = span - time
         step = rest if wish >= rest else rest / -(-rest // wish)
@@ -110,13 +109,15 @@ def _advance(work: Work, span: float, budget: float) -> bool:
         last, whole, broken = point(work, RATES + STAGES - 1), step, -1
         if work.switches:
             latest = point(work, SPARE) if is_stiff else last
-            if step > BRIEFEST_EVENT * span and events.may_hide_event(work, step, latest):
-                wish = step / 2
-                continue
-            if events.first_broken(work) >= 0:
+            is_doubtful = events.may_hide_event(work, step, latest)
+            if not (is_doubtful and step > brief) and events.first_broken(work) >= 0:
                 step = events.locate(work, time, step, is_stiff)
                 broken = events.first_broken(work)
+                is_doubtful = events.may_hide_event(work, step, latest)
                 budget -= STAGES
+            if is_doubtful and step > brief:
+                wish = step / 2
+                continue
         copy_row(state, point(work, TRIAL), work.size)
         time = span if step == rest else time + step
         if broken >= 0:
@@ -143,7 +144,7 @@ def _padded(count: int) -> int:
     return (count + LANES - 1) // LANES * LANES
 
 
-@part
+@merged
 def _sample(work: Work, results: Pointer, arguments: Pointer, header: Pointer) -> bool:
     """Fill the results: the states and the other outputs, then their slopes row by row."""
     order, width, state = work.order, work.width, point(work, STATE)
@@ -217,7 +218,7 @@ def _step(results: Pointer, arguments: Pointer, header: Pointer) -> None:
 
 @cache
 def _compiled() -> Any:
-    return numba.cfunc(SIGNATURE, cache=True, error_model="numpy")(_step)
+    return native_step(_step)
 
 
 def integrator_address() -> int:

@@ -56,7 +56,14 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
-SIGNATURE = types.void(_DOUBLES, _DOUBLES, _INTEGERS)
+
+
+def native_step(function: Any) -> Any:
+    """Compile a function with the C signature of a step, or load it from disk."""
+    signature = types.void(_DOUBLES, _DOUBLES, _INTEGERS)
+    return numba.cfunc(signature, cache=True, error_model="numpy", pipeline_class=_SmallCompiler)(
+        function
+    )
 
 
 def part(function: Function) -> Function:
@@ -67,6 +74,11 @@ def part(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A piece that costs less than a call to it would."""
     return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+def merged(function: Function) -> Function:
+    """A piece with one caller. Each level of calls compiles all below it again; this adds none."""
+    return cast(Function, numba.njit(inline="always")(function))
 
 
 @intrinsic

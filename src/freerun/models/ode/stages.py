@@ -7,6 +7,7 @@ import math
 
 from freerun.models.ode.field import (
     BASE,
+    LOWEST,
     PROBE,
     RATES,
     SCALE,
@@ -16,10 +17,12 @@ from freerun.models.ode.field import (
     Work,
     evaluate,
     free_rates,
+    memo_of,
     note,
     point,
     slopes,
     start_slopes,
+    statuses,
     switched_rates,
 )
 from freerun.models.ode.layout import STARTS, VALUES
@@ -30,9 +33,12 @@ from freerun.numerics.lanes import LANES, add_scaled
 # On the error of order 4, relative to each state's own size. The result, of order 5, is better.
 TOLERANCE = 2e-8
 # A state at rest has no error, but its slopes do. Their diagonal has no units, and is held to this.
-SLOPE_TOLERANCE = 1e-5
+SLOPE_TOLERANCE = 1e-6
 # An implicit step jumps over a fast transient, whose trace then fades in the next one.
 STIFF_SLOPE_TOLERANCE = 1e-2
+# Where a root leaves zero its slope is infinite, and no step is short enough. What the slopes
+# get wrong within this share of an interval fades at once.
+SINGULAR_SHARE = 1e-6
 NEWTON_TOLERANCE = 0.03 * TOLERANCE
 NEWTON_STEPS = 8
 # A state that is a small difference of large terms is judged against this share of them, which
@@ -136,6 +142,10 @@ def attempt(work: Work, time: float, step: float, is_stiff: bool) -> bool:
         else:
             work.clock[0] = now
             free_rates(work, trial, rates)
+        for switch in range(work.switches if weights[STAGES] <= 1 else 0):
+            memo, depth = memo_of(work, switch), work.results[work.order + switch]
+            depth *= statuses(work)[switch]
+            memo[LOWEST] = depth if stage == 1 else min(memo[LOWEST], depth)
     if is_stiff and work.switches:
         switched_rates(work, trial, time + step, point(work, SPARE))
     return True
@@ -151,6 +161,8 @@ def error_of(work: Work, step: float, reach: float, is_stiff: bool) -> float:
     weights = at(work.tableaus, (is_stiff * ROW + STAGES) * ROW)
     trial, rates, scale = point(work, TRIAL), point(work, RATES), note(work, SCALE)
     allowed = STIFF_SLOPE_TOLERANCE if is_stiff else SLOPE_TOLERANCE
+    if reach * SINGULAR_SHARE > 1:
+        allowed = math.inf
     worst = 0.0
     for i in range(work.order):
         own = work.head + i * work.stride + i
