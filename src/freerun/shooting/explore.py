@@ -13,10 +13,9 @@ from functools import cached_property
 
 import numpy as np
 
-from freerun.models.formula.check import Channels, check
 from freerun.numerics.dense import invert_information
 from freerun.numerics.gauss_newton import TOLERANCE
-from freerun.shooting.growth import segment_count
+from freerun.shooting.growth import is_chaotic, segment_count
 from freerun.shooting.judge import best_of, is_white
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
@@ -28,6 +27,7 @@ from freerun.shooting.solve import (
     approach,
     as_single,
     output_variance,
+    resume,
     shoot_once,
     shoot_segments,
 )
@@ -37,6 +37,12 @@ from freerun.shooting.starts import SAME_COST, START_TOLERANCE, scaled_design
 ROUNDS = (1, 3, 4, 8, 8, 8, 16)
 # After SURE_ROUNDS, no round begins once this many samples have been integrated in all.
 SURE_ROUNDS, MOST_WORK = 3, 5e6
+# Segments that have not joined after this many trials are adrift in a flat valley.
+JOINING_TRIALS = 300
+# Segments are abandoned when, still apart, they cost this many times the best whole trajectory.
+HOPELESS = 1.5
+# A guess gets this share of the integrator's steps: still more than a period between samples.
+TRIAL_EFFORT = 0.1
 # Whiteness proves little on fewer measurements, or with a state that nothing measures. The best
 # minimum must then be reached several times, and more often still if it leaves colour.
 TELLING_COUNT, WHITE_HITS, COLOURED_HITS = 100, 3, 10
@@ -50,8 +56,8 @@ class Explorer:
     """One search, and the minima of the smoothed problem that it has already followed."""
 
     def __init__(self, problem: Problem, plan: Plan) -> None:
-        self.problem, self.plan = problem, plan
-        self._single = Shooting(problem)
+        self._full, self.plan = problem, plan
+        self._ceiling = math.inf
         self._followed: list[float] = []
         self._negligible = INTEGRATION_ERROR * output_variance(problem) * problem.count
 
@@ -65,30 +71,35 @@ class Explorer:
         attempts: list[Attempt] = []
         for attempt in self._attempts(given):
             attempts.append(attempt)
-            if self._is_settled(best_of(attempts), attempts):
+            best = best_of(attempts)
+            if self._is_settled(best, attempts):
                 break
-        best = best_of(attempts)
-        if best.converged or best.shooting.is_joined or self.plan.budget is not None:
+            if best.is_sound:
+                self._ceiling = HOPELESS * best.cost
+        if best.converged or math.isinf(best.cost) or self.plan.budget is not None:
             return best
-        return best_of([shoot_once(self._single, best.end, None), best])
+        return best_of([resume(self._full, best, None), best])
+
+    @cached_property
+    def _quick(self) -> Problem:
+        return self._full.altered(effort=TRIAL_EFFORT)
 
     @cached_property
     def _smooth(self) -> Problem:
-        return self.problem.altered(records=[smoothed(record) for record in self.problem.records])
+        return self._full.altered(
+            records=list(map(smoothed, self._full.records)), effort=TRIAL_EFFORT
+        )
 
     @cached_property
     def _design(self) -> Iterator[Start]:
-        first = self.problem.records[0]
-        channels = Channels(first.inputs, first.outputs, tuple(first.constants))
-        formula = check(self.plan.text or "", channels)
-        return scaled_design(self.problem, formula, time_scale(self._smooth.records))
+        return scaled_design(self._full, self.plan.text or "", time_scale(self._smooth.records))
 
     def _attempts(self, given: Start | None) -> Iterator[Attempt]:
-        problem, meter = self.problem, self.problem.meter
+        problem, meter = self._full, self._full.meter
         if given is not None:
             if self.plan.segments is None:
-                yield shoot_once(self._single, given, self.plan.budget)
-            yield self._in_segments(given)
+                yield shoot_once(Shooting(problem), given, self.plan.budget)
+            yield self._in_segments(problem, given)
         passes = meter.passes
         for done, size in enumerate(ROUNDS):
             if done >= SURE_ROUNDS and (meter.passes - passes) * problem.edges[-1] > MOST_WORK:
@@ -100,16 +111,16 @@ class Explorer:
                 for start in matched[:1]:
                     yield self._whole(start)
             for start in matched[:1]:
-                yield self._in_segments(start)
+                yield self._in_segments(self._quick, start)
             if self.plan.segments is None:
                 for start in (*matched[1:], *starts):
                     yield self._whole(start)
             for start in (*matched[1:2], *starts[:1]):
-                yield self._in_segments(start)
+                yield self._in_segments(self._quick, start)
 
     def _match_changes(self, starts: list[Start]) -> list[Start]:
         """The minima that these starts lead to and no earlier one did, best first."""
-        predictor, problem = Shooting(self._smooth, predicting=True), self.problem
+        predictor, problem = Shooting(self._smooth, predicting=True), self._full
         fits = [approach(predictor, self._opened(start), None, START_TOLERANCE) for start in starts]
         found = []
         for fit in sorted(fits, key=lambda fit: fit.cost):
@@ -122,17 +133,20 @@ class Explorer:
 
     def _opened(self, start: Start) -> Start:
         """With the smoothed first samples in place of the measured ones."""
-        is_measured = start.first_states == self.problem.first_states
+        is_measured = start.first_states == self._full.first_states
         states = np.where(is_measured, self._smooth.first_states, start.first_states)
         return Start(start.parameters, states)
 
     def _whole(self, start: Start) -> Attempt:
-        return approach(self._single, start, self.plan.budget, TOLERANCE)
+        return approach(Shooting(self._quick), start, self.plan.budget, TOLERANCE)
 
-    def _in_segments(self, start: Start) -> Attempt:
-        segments = self.plan.segments or segment_count(self.problem, start)
-        attempt = shoot_segments(self.problem, segments, start, self.plan.budget)
-        return attempt if self.plan.segments else as_single(attempt, self.plan.budget)
+    def _in_segments(self, problem: Problem, start: Start) -> Attempt:
+        segments = self.plan.segments or segment_count(problem, start)
+        budget = self.plan.budget
+        if self.plan.segments:
+            return shoot_segments(problem, segments, start, budget, self._ceiling)
+        trials = JOINING_TRIALS if budget is None else budget
+        return as_single(shoot_segments(problem, segments, start, trials, self._ceiling), budget)
 
     def _is_settled(self, best: Attempt, attempts: list[Attempt]) -> bool:
         if best.cost <= self._negligible and best.gap <= GAP_CLOSED:
@@ -142,15 +156,16 @@ class Explorer:
         hits = sum(math.isclose(each.cost, best.cost, rel_tol=SAME_COST) for each in attempts)
         if not is_white(best) or self._is_vague(best):
             return hits >= COLOURED_HITS and len(attempts) > sum(ROUNDS) / 2
-        is_seen = len(self.problem.measuring) == len(self.problem.dynamics.states)
-        return hits >= WHITE_HITS or (is_seen and self.problem.count >= TELLING_COUNT)
+        is_seen = len(self._full.measuring) == len(self._full.dynamics.states)
+        is_telling = self._full.count >= TELLING_COUNT and (is_seen or is_chaotic(best))
+        return is_telling or hits >= WHITE_HITS
 
     def _is_vague(self, attempt: Attempt) -> bool:
-        limits = self.problem.limits
+        limits = self._full.limits
         is_free = limits.lower < limits.upper
         border = attempt.local.chain.reduce().border[:-1, :-1]
         inverse, undetermined = invert_information(border[is_free][:, is_free])
-        errors = np.sqrt(np.abs(inverse.diagonal()) * attempt.cost / self.problem.count)
+        errors = np.sqrt(np.abs(inverse.diagonal()) * attempt.cost / self._full.count)
         return bool(
             undetermined.any() or (errors > VAGUE * abs(attempt.end.parameters[is_free])).any()
         )

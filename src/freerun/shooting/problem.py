@@ -31,7 +31,7 @@ class Problem:
     """What stays the same through a fit.
 
     `weights` multiply each output's residuals. `limits` follow `names`, in which a parameter of
-    `per_record` stands once for each record.
+    `per_record` stands once for each record. `effort` scales the steps that an integrator may take.
     """
 
     def __init__(
@@ -44,13 +44,15 @@ class Problem:
         weights: Array | None = None,
         per_record: Sequence[str] = (),
         meter: Meter | None = None,
+        effort: float = 1.0,
     ) -> None:
         self.dynamics, self.records, self.rules, self.limits = dynamics, records, rules, limits
         self.weights, self.per_record, self.meter = weights, per_record, meter or Meter()
         self.sharing = Sharing(dynamics.parameters, per_record, len(records))
         self.names = self.sharing.names
         self.openings = [
-            open_record(dynamics, record, rule) for record, rule in zip(records, rules, strict=True)
+            open_record(dynamics, record, rule, effort=effort)
+            for record, rule in zip(records, rules, strict=True)
         ]
         measured = np.concatenate([record.y for record in records])
         present = measured == measured
@@ -84,8 +86,9 @@ class Problem:
         records: Sequence[Data] | None = None,
         limits: Bounds | None = None,
         weights: Array | None = None,
+        effort: float = 1.0,
     ) -> "Problem":
-        """The same problem but for what is given."""
+        """The same problem but for what is given. `effort` is always set afresh."""
         return Problem(
             self.dynamics,
             records or self.records,
@@ -94,6 +97,7 @@ class Problem:
             weights=self.weights if weights is None else weights,
             per_record=self.per_record,
             meter=self.meter,
+            effort=effort,
         )
 
     def head(self, length: int) -> "Problem":

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from freerun.numerics.gauss_newton import TOLERANCE
 from freerun.shooting.explore import Explorer
 from freerun.shooting.growth import is_chaotic, segment_count
@@ -13,12 +15,15 @@ from freerun.shooting.repair import repair
 from freerun.shooting.solve import (
     Attempt,
     Start,
+    approach,
     as_single,
+    output_spreads,
+    resume,
     shoot_once,
     shoot_penalised,
     shoot_segments,
 )
-from freerun.shooting.starts import DESIGN_SIZE, design, given_start, one_step_fits
+from freerun.shooting.starts import DESIGN_SIZE, design, given_start, one_step_fits, scaled_starts
 
 # One sample a segment tames any chaos; longer ones carry a slow system through its noise.
 SEGMENT_LENGTHS = (1, 16)
@@ -33,6 +38,8 @@ SURPRISE = 1.5
 # With noise on the output alone, the true free run beats the best one-step prediction. The slack
 # is for chance.
 COST_SLACK = 1.05
+# Outputs whose spreads differ by this factor count a hundredfold apart.
+UNEQUAL = 10.0
 
 
 def solve(problem: Problem, plan: Plan) -> Attempt:
@@ -42,7 +49,7 @@ def solve(problem: Problem, plan: Plan) -> Attempt:
     if plan.start:
         start = _given(problem, plan)
     elif plan.method == "one-step" and not problem.dynamics.is_continuous:
-        return one_step_fits(problem, plan.budget, TOLERANCE)[0]
+        return one_step_fits(problem, plan.text, plan.budget, TOLERANCE)[0]
     else:
         start = _first_estimate(problem, plan)
     if plan.penalty is not None:
@@ -65,7 +72,7 @@ def repaired(attempt: Attempt, plan: Plan) -> Attempt:
 def _first_estimate(problem: Problem, plan: Plan) -> Start:
     if problem.dynamics.is_continuous:
         return Explorer(problem, plan).first_estimate()
-    return one_step_fits(problem)[0].end
+    return one_step_fits(problem, plan.text)[0].end
 
 
 def _given(problem: Problem, plan: Plan) -> Start:
@@ -94,13 +101,25 @@ def _search_then_finish(problem: Problem, plan: Plan) -> Attempt:
 
 def _search(problem: Problem, plan: Plan) -> Attempt:
     if problem.dynamics.is_continuous:
-        given = _given(problem, plan) if plan.start else None
-        return repaired(Explorer(problem, plan).search(given), plan)
+        return repaired(_search_flow(problem, plan), plan)
     return repaired(_search_map(problem, plan), plan)
 
 
+def _search_flow(problem: Problem, plan: Plan) -> Attempt:
+    """Where one output dwarfs another, the cost has flat valleys; so search with them level."""
+    given = _given(problem, plan) if plan.start else None
+    sizes = output_spreads(problem)
+    if problem.weights is not None or np.nanmax(sizes) < UNEQUAL * np.nanmin(sizes):
+        return Explorer(problem, plan).search(given)
+    level = Explorer(problem.altered(weights=np.nan_to_num(1 / sizes)), plan).search(given)
+    attempts = [resume(problem, level, plan.budget)] if level.cost < math.inf else []
+    if not (attempts and is_white(level)):
+        attempts.append(Explorer(problem, plan).search(given))
+    return best_of(attempts)
+
+
 def _search_map(problem: Problem, plan: Plan) -> Attempt:
-    predictions = one_step_fits(problem)
+    predictions = one_step_fits(problem, plan.text)
     starts = [prediction.end for prediction in predictions]
     attempts = list(_attempts(problem, [_given(problem, plan)], plan) if plan.start else ())
     for attempt in _attempts(problem, starts, plan):
@@ -116,6 +135,8 @@ def _search_map(problem: Problem, plan: Plan) -> Attempt:
             attempts.append(
                 shoot_once(single, Start(parameters, problem.first_states), plan.budget)
             )
+        for start in scaled_starts(problem, plan.text):
+            attempts.append(approach(single, start, plan.budget, TOLERANCE))
     return best_of(attempts)
 
 

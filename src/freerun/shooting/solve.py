@@ -146,12 +146,17 @@ class _ByFactors:
         return step, predicted
 
 
-def shoot_segments(problem: Problem, segments: int, start: Start, budget: int | None) -> Attempt:
-    """Multiple shooting, with the gaps closed. `budget` counts the trials of all stages."""
+def shoot_segments(
+    problem: Problem, segments: int, start: Start, budget: int | None, ceiling: float = math.inf
+) -> Attempt:
+    """Multiple shooting, with the gaps closed. `budget` counts the trials of all stages.
+
+    Closing the gaps raises the cost, so the attempt is given up once that is above `ceiling`.
+    """
     shooting = Shooting(problem, problem.divide(segments))
     if not shooting.is_joined:
         return shoot_once(shooting, start, budget)
-    return close_gaps(shooting, *seed_nodes(shooting, start), FIRST_STRENGTH, budget)
+    return close_gaps(shooting, *seed_nodes(shooting, start), FIRST_STRENGTH, budget, ceiling)
 
 
 def as_single(attempt: Attempt, budget: int | None) -> Attempt:
@@ -164,7 +169,7 @@ def as_single(attempt: Attempt, budget: int | None) -> Attempt:
 
 
 def resume(problem: Problem, attempt: Attempt, budget: int | None) -> Attempt:
-    """Carry an attempt over to the same samples under other weights or holds."""
+    """Carry an attempt over to the same samples under other weights, holds or effort."""
     before = attempt.shooting
     shooting = Shooting(problem, before.edges, predicting=before.predicting)
     if not shooting.is_joined:
@@ -219,7 +224,12 @@ def descend(
 
 
 def close_gaps(
-    shooting: Shooting, point: Array, path: Array, strength: float, budget: int | None
+    shooting: Shooting,
+    point: Array,
+    path: Array,
+    strength: float,
+    budget: int | None,
+    ceiling: float = math.inf,
 ) -> Attempt:
     """The stages, from a penalty of `strength` on."""
     problem = shooting.problem
@@ -239,7 +249,8 @@ def close_gaps(
             return Attempt(shooting, local, iterations, False, math.inf, penalty)
         point, path = local.point, shooting.states(local.point)
         gap = _widest(local.gaps, path)
-        if (gap <= GAP_TARGET and not is_rough) or strength > MOST_STRENGTH or iterations == budget:
+        is_spent = strength > MOST_STRENGTH or iterations == budget or local.misfit > ceiling
+        if (gap <= GAP_TARGET and not is_rough) or is_spent:
             converged = solution.converged and gap <= GAP_CLOSED
             return Attempt(shooting, local, iterations, converged, gap, penalty)
         multipliers += strength * unit * local.gaps

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.models.formula.check import Formula
+from freerun.models.formula.check import Channels, check
 from freerun.numerics.gauss_newton import Bounds
 from freerun.shooting.magnitudes import balance
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import Attempt, Start, shoot_once
+from freerun.shooting.solve import Attempt, Start, approach, shoot_once
 
-DESIGN_SIZE = 12
+DESIGN_SIZE, SCALED_STARTS = 12, 4
 # The design's magnitudes span this many powers of ten on each side of one.
 DECADES = 2.0
 # Two fits whose costs are this close have found the same minimum, or a mirror image of it.
@@ -37,9 +37,11 @@ def design(problem: Problem) -> Iterator[Array]:
         yield _within(signs * 10 ** (reach * (2 * size - 1)), lower, upper, size)
 
 
-def scaled_design(problem: Problem, formula: Formula, time: float) -> Iterator[Start]:
+def scaled_design(problem: Problem, text: str, time: float) -> Iterator[Start]:
     """An endless spread of starts around the sizes at which the formula balances on these data."""
     lower, upper = problem.limits.lower, problem.limits.upper
+    first = problem.records[0]
+    formula = check(text, Channels(first.inputs, first.outputs, tuple(first.constants)))
     known = _known_sizes(problem)
     magnitudes = balance(formula, known)
     parameters = [problem.dynamics.parameters[k] for k in problem.sharing.origins]
@@ -57,11 +59,18 @@ def scaled_design(problem: Problem, formula: Formula, time: float) -> Iterator[S
         values = np.array([sizes[name] for name in parameters]) * factors[:count]
         if index % 4 == 3:
             values *= np.where((index * index * strides[:count]) % 1 < 0.5, -1.0, 1.0)
-        hidden = np.array([sizes[name] for name in signals]) * np.sqrt(factors[count:-1])
+        hidden = np.array([sizes[name] for name in signals], float) * np.sqrt(factors[count:-1])
         # A hidden state often starts at rest, but at zero some models never move.
         states = np.where(is_hidden, hidden * (index % 2 == 0), problem.first_states)
         values = np.where((upper <= 0) & (values > 0), -values, values)
         yield Start(_within(values, lower, upper, shares[:count]), states)
+
+
+def scaled_starts(problem: Problem, text: str | None) -> Iterator[Start]:
+    """The first of `scaled_design` for difference equations, in which `t` spans the record."""
+    if text is not None:
+        span = float(np.abs(problem.records[0].t).max()) or 1.0
+        yield from itertools.islice(scaled_design(problem, text, span), SCALED_STARTS)
 
 
 def _known_sizes(problem: Problem) -> dict[str, float]:
@@ -105,9 +114,12 @@ def _within(values: Array, lower: Array, upper: Array, share: Array | float) -> 
 
 
 def one_step_fits(
-    problem: Problem, budget: int | None = None, tolerance: float = START_TOLERANCE
+    problem: Problem,
+    text: str | None,
+    budget: int | None = None,
+    tolerance: float = START_TOLERANCE,
 ) -> list[Attempt]:
-    """The distinct minima of the one-step error, best first."""
+    """The distinct minima of the one-step error, best first. `text` adds starts on its scale."""
     predictor = Shooting(problem, predicting=True)
     is_linear = problem.dynamics.is_regression and problem.count == problem.samples.measured.size
     fits = []
@@ -117,6 +129,9 @@ def one_step_fits(
         )
         if is_linear or fits[-1].cost <= problem.floor:
             break
+    else:
+        for start in scaled_starts(problem, text):
+            fits.append(approach(predictor, start, budget, tolerance))
     distinct: list[Attempt] = []
     for fit in fits:
         if not any(math.isclose(fit.cost, seen.cost, rel_tol=SAME_COST) for seen in distinct):
