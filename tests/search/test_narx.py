@@ -191,3 +191,12 @@ def test_command_line(tmp_path):
     found = sorted(json.loads(result.stdout)["params"].values())
     assert found == pytest.approx(sorted(PAPER.values()), abs=0.03)
     assert "--degree is needed" in CliRunner().invoke(fit_command, line).output
+
+
+@pytest.mark.parametrize("seed", [1003, 1012])
+def test_no_common_factor_is_left_in_a_resonant_system(seed):
+    rng = np.random.default_rng(seed)
+    u = np.repeat(rng.uniform(-1, 1, 1000), 3)
+    y = fr.Equation("y[n] = 1.6*y[n-1] - 0.8*y[n-2] - 0.05*y[n-1]^3 + 0.4*u[n-1]", {}).simulate(u)
+    fit = fr.fit_narx(fr.Data(y + 0.1 * y.std() * rng.standard_normal(y.shape), u), 4, 3)
+    assert set(coefficients(fit)) == {"y[n-1]", "y[n-2]", "y[n-1]^3", "u[n-1]"}

@@ -51,7 +51,9 @@ def finish(
     def refine(start: dict[str, float], reach: float, method: str) -> Estimate:
         values = np.array([start[name] for name in dynamics.parameters])
         limits, rules = Bounds(values - reach, values + reach), ["auto"] * len(records)
-        problem = Problem(dynamics, records, rules, limits, weights=weights)
+        problem = Problem(
+            dynamics, records, rules, limits, weights=weights, meter=found.judge.meter
+        )
         if method == "single":
             problem.first_states = _first_states(finalist, dynamics.states)
         return estimate_equation(text, problem, Plan(method, None, start, None))

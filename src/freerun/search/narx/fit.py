@@ -1,16 +1,18 @@
 """The front door for polynomial models whose terms are not known."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from freerun.data.record import Data, as_records
-from freerun.display.progress import Progress, progress_bar
+from freerun.display.progress import Meter
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import check_choice, check_count
 from freerun.estimators.equation import METHODS
+from freerun.models.estimate import Estimate
 from freerun.models.formula.check import MAX_STATES
 from freerun.models.polynomial import Polynomials
 from freerun.results.fit import Fit, build_fit
@@ -34,6 +36,7 @@ def fit_narx(
     *,
     terms: int | str = "auto",
     method: str = "auto",
+    progress: bool = True,
 ) -> Fit:
     """Find a polynomial difference equation: its terms, and then their coefficients.
 
@@ -45,6 +48,7 @@ def fit_narx(
     method: the error that judges the terms. "single" is the free run; "multiple" is the free run
         in joined segments, for chaotic systems; "one-step" is the prediction from the measured
         past, which noise on the output biases. "auto" chooses between the first two.
+    progress: whether a long search shows a bar, on a terminal.
     """
     given = as_records(data)
     check_choice("method", method, METHODS)
@@ -55,20 +59,28 @@ def fit_narx(
     size = _term_count(terms, family)
     _check_records(given, family, size)
 
-    with np.errstate(all="ignore"):
-        finalists = _ranked(_search(family, records, size, method))
-    for rank, finalist in enumerate(finalists):
+    with closing(Meter(progress)) as meter, np.errstate(all="ignore"):
+        finalists = _ranked(_search(family, records, size, method, meter))
+        estimate = _first_bounded(finalists, records, size, method, heading)
+    estimate = replace(estimate, details=estimate.details | {"candidates": family.size})
+    if heading:
+        runner = RespellingRunner(estimate.runner, given[0].inputs, spelled)
+        estimate = replace(estimate, runner=runner)
+    return build_fit(estimate, given)
+
+
+def _first_bounded(
+    finalists: list[Finalist], records: Sequence[Data], size: int | None, method: str, heading: str
+) -> Estimate:
+    diverged = False
+    for finalist in finalists:
         counts = finalist.found.criterion.counts(finalist.found.model.terms)
         if size is not None and (counts != size).any():
             continue
         if estimate := finish(finalist, records, method, heading):
-            doubts = (*_doubts(rank, int(counts.max()), size), *estimate.warnings)
-            details = estimate.details | {"candidates": family.size}
-            estimate = replace(estimate, warnings=doubts, details=details)
-            if heading:
-                runner = RespellingRunner(estimate.runner, given[0].inputs, spelled)
-                estimate = replace(estimate, runner=runner)
-            return build_fit(estimate, given)
+            doubts = _doubts(diverged, int(counts.max()), size)
+            return replace(estimate, warnings=(*doubts, *estimate.warnings))
+        diverged = True
     wanted = "model" if size is None else f"model of {size} independent term(s)"
     raise FitError(
         f"no {wanted} was found whose free run stays bounded on this record; "
@@ -77,25 +89,25 @@ def fit_narx(
 
 
 def _search(
-    family: Polynomials, records: Sequence[Data], size: int | None, method: str
+    family: Polynomials, records: Sequence[Data], size: int | None, method: str, meter: Meter
 ) -> list[Finalist]:
     finalists, origins = [], frames(records)
-    with progress_bar("Choosing terms", len(origins), "origin", True) as progress:
-        for frame in origins:
-            scaled = [frame.apply(record) for record in records]
-            finalists += [Finalist(f, frame) for f in _run(family, scaled, size, method, progress)]
-            progress.stage()
-            best = _ranked(finalists)[0].found
-            is_concise = len(best.model.terms) <= (size or CONCISE) * len(family.outputs)
-            if is_concise and best.inflation == 1:
-                break
+    for done, frame in enumerate(origins):
+        meter.stage("choosing terms", done, len(origins) + 1)
+        scaled = [frame.apply(record) for record in records]
+        finalists += [Finalist(found, frame) for found in _run(family, scaled, size, method, meter)]
+        best = _ranked(finalists)[0].found
+        is_concise = len(best.model.terms) <= (size or CONCISE) * len(family.outputs)
+        if is_concise and best.inflation == 1:
+            break
+    meter.stage("refining", len(origins), len(origins) + 1)
     return finalists
 
 
 def _run(
-    family: Polynomials, records: Sequence[Data], size: int | None, method: str, progress: Progress
+    family: Polynomials, records: Sequence[Data], size: int | None, method: str, meter: Meter
 ) -> Iterator[Found]:
-    selection = Selection(family, records, size, progress)
+    selection = Selection(family, records, size, meter)
     if method == "one-step":
         yield selection.one_step()
     elif method == "multiple":
@@ -165,8 +177,8 @@ def _check_records(records: Sequence[Data], family: Polynomials, size: int | Non
             )
 
 
-def _doubts(rank: int, most_terms: int, size: int | None) -> Iterator[str]:
-    if rank:
+def _doubts(diverged: bool, most_terms: int, size: int | None) -> Iterator[str]:
+    if diverged:
         yield "a model that fitted better was passed over, since its free run diverges"
     if size is None and most_terms >= MOST_TERMS:
         yield f"the search stopped at {MOST_TERMS} terms; give terms for a larger model"

@@ -9,6 +9,7 @@ import numpy as np
 
 from freerun.arrays import Array, Indices
 from freerun.data.record import Data
+from freerun.display.progress import Meter
 from freerun.models.polynomial import Polynomials
 from freerun.numerics.gauss_newton import Bounds, minimise
 from freerun.search.narx.subset import Quadratic
@@ -58,6 +59,7 @@ class Judge:
     family: Polynomials
     records: Sequence[Data]
     weights: Array  # per output
+    meter: Meter
     strength: float | None = None
     predicting: bool = False
     is_strict: bool = False  # a model must also stay bounded on other inputs like the records'
@@ -181,6 +183,7 @@ class Judge:
             ["estimate"] * len(self.records),
             Bounds(-unbounded, unbounded),
             weights=self.weights,
+            meter=self.meter,
         )
         edges = None if self.strength is None else np.arange(problem.edges[-1] + 1)
         return Shooting(problem, edges, predicting=self.predicting)

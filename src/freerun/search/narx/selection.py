@@ -14,7 +14,7 @@ import numpy as np
 
 from freerun.arrays import Array, Indices, Mask
 from freerun.data.record import Data
-from freerun.display.progress import Progress
+from freerun.display.progress import Meter
 from freerun.models.polynomial import Polynomials
 from freerun.search.narx.judge import EXACT, Judge, Model
 from freerun.search.narx.subset import LEAST_GAIN, Choice, Criterion, Quadratic
@@ -80,15 +80,19 @@ class Selection:
     """One search, on records whose channels have unit variance."""
 
     def __init__(
-        self, family: Polynomials, records: Sequence[Data], size: int | None, progress: Progress
+        self, family: Polynomials, records: Sequence[Data], size: int | None, meter: Meter
     ) -> None:
-        self._records, self._size, self._progress = records, size, progress
+        self._records, self._size = records, size
         self._criterion = Criterion.of(family)
-        self._first = Judge(family, _head(records, FIRST_SAMPLES), np.ones(len(family.outputs)))
+        self._first = Judge(
+            family, _head(records, FIRST_SAMPLES), np.ones(len(family.outputs)), meter
+        )
         self._regression = self._first.regression()
         self._path = list(self._regression.forward(self._criterion))
         entered = [term for choice in self._path for term in choice.chosen.tolist()]
         self._ranked = np.array(list(dict.fromkeys([*entered, *range(family.size)])))
+        taps = [tap.lag * (tap.source in family.outputs) for tap in family.variables]
+        self._lags = np.array([max((taps[i] for i in t.factors), default=0) for t in family.terms])
 
     def one_step(self) -> Found:
         """The terms that best predict each sample from the measured past."""
@@ -103,6 +107,8 @@ class Selection:
             # Something is unexplained, perhaps because of where the search began.
             rival = self._descend(self._seed(found.judge, self._linear_path()))
             found = min(found, rival, key=lambda one: one.score)
+        else:
+            found = self._shortened(found)
         if sum(map(len, self._records)) > len(judge.measured):
             judge = replace(found.judge, records=_head(self._records, MOST_SAMPLES))
             carried = judge.fit([found.model])
@@ -136,19 +142,30 @@ class Selection:
         """
         family, records = self._first.family, _head(self._records, CHAOTIC_SAMPLES)
         judge = replace(self._first, records=records, strength=STRENGTHS[0])
-        taps = [tap.lag * (tap.source in family.outputs) for tap in family.variables]
-        lags = np.array([max((taps[i] for i in t.factors), default=0) for t in family.terms])
         rivals: list[Found] = []
         for longest in range(min(family.output_lags, 1), family.output_lags + 1):
-            criterion = self._only(lags <= longest)
-            seed = self._seed(judge, self._forward(criterion))
-            rivals.append(self._descend(replace(seed, criterion=criterion)))
+            rivals.append(self._within(judge, longest))
         distinct = {found.model.terms.tobytes(): found for found in reversed(rivals)}
         for found in sorted(distinct.values(), key=lambda one: one.score)[:CHAOTIC_FINALISTS]:
             for strength in STRENGTHS[1:]:
                 judge = replace(judge, strength=strength)
                 found = self._descend(Found(judge.fit([found.model]), judge, found.criterion))
             yield self._sized(replace(found, criterion=self._criterion))
+
+    def _shortened(self, found: Found) -> Found:
+        """An equation plus a multiple of its own past fits as well, and no one move undoes that."""
+        while (longest := int(self._lags[found.model.terms].max())) > 1:
+            rival = replace(self._within(found.judge, longest - 1), criterion=self._criterion)
+            if not rival.score < found.score:
+                break
+            found = rival
+        return found
+
+    def _within(self, judge: Judge, longest: int) -> Found:
+        """A fresh search among the terms with no longer output lag."""
+        criterion = self._only(self._lags <= longest)
+        seed = self._seed(judge, self._forward(criterion))
+        return self._descend(replace(seed, criterion=criterion))
 
     def _robust(self, found: Found) -> Found:
         """A polynomial that only approximates a system may owe its fit to a near instability."""
@@ -199,7 +216,7 @@ class Selection:
         tried = {found.model.terms.tobytes()}
         for _ in range(MOST_ROUNDS + (criterion.size or 0)):
             model = found.model
-            pool = judge.pool(model, self._ranked)
+            pool = judge.pool(model, self._ranked[np.isfinite(criterion.bars[self._ranked])])
             quadratic = judge.scan(model, pool)
             if quadratic is None:
                 break
@@ -208,7 +225,6 @@ class Selection:
                 if terms.tobytes() in tried or not len(terms):
                     continue
                 tried.add(terms.tobytes())
-                self._progress.trial()
                 guesses = (choice.coefficients, model.spread(terms))
                 trial = judge.fit([Model(terms, guess, model.nodes) for guess in guesses])
                 if (rival := replace(found, model=trial)).score < found.score - LEAST_GAIN:
