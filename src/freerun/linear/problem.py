@@ -225,6 +225,7 @@ class Problem:
             if not (stale or rounding > TRUSTED * local.cost + self.floor):
                 break
             theta = local.point
+        assert moments is not None
         kept = all(each.residuals is not None for each in moments)
         if kept and before - local.cost <= TOLERANCE * local.cost:
             # The linear solve gained nothing, so the residuals of this pass are the fit's.
