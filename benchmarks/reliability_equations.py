@@ -10,7 +10,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Model:
     drive: Callable | None = None
     # Parameters whose values have a mirror image with the same output, so that no interval applies.
     mirrored: tuple = ()
+    weights: str | None = None
 
 
 def steps(low, high, length):
@@ -150,6 +151,10 @@ MODELS = {
     ),
 }
 
+# In these one output is thousands of times smaller than another, and equal weights ignore it.
+for unequal in ("Robertson (stiff)", "RLC circuit"):
+    MODELS[f"{unequal}, weighted"] = replace(MODELS[unequal], weights="auto")
+
 
 def trial(model, seed):
     """Whether the true cost was reached, the share of 95% intervals that cover, and the seconds."""
@@ -163,23 +168,25 @@ def trial(model, seed):
     record = fr.Data(clean + noise, u, t=model.t, outputs=outputs)
     began = time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=fr.FitWarning):
-        fit = fr.fit_equation(record, model.text)
+        fit = fr.fit_equation(record, model.text, weights=model.weights)
     seconds = time.perf_counter() - began
-    found = fit.details["gap"] < 1e-8 and np.sum(fit.residuals**2) <= np.sum(noise**2)
+    weights = list(fit.details["weights"].values()) if model.weights else 1.0
+    cost, true_cost = (np.sum((weights * errors) ** 2) for errors in (fit.residuals, noise))
+    found = fit.details["gap"] < 1e-8 and cost <= true_cost
     judged = [name for name in truth if name not in model.mirrored]
     covered = [abs(fit.params[name] - truth[name]) < 1.96 * fit.stderr[name] for name in judged]
     return found, np.mean(covered), seconds
 
 
 def main(runs="40", first="1000", word=""):
-    print(f"{'model':<24} {'found':>8} {'covered':>8} {'median':>10}")
+    print(f"{'model':<28} {'found':>8} {'covered':>8} {'median':>10}")
     for name, model in MODELS.items():
         if word in name:
             found, covered, seconds = np.transpose(
                 [trial(model, int(first) + run) for run in range(int(runs))]
             )
             figures = f"{covered.mean():>8.0%} {1e3 * np.median(seconds):>7.0f} ms"
-            print(f"{name:<24} {found.sum():>4.0f}/{runs:<3} {figures}", flush=True)
+            print(f"{name:<28} {found.sum():>4.0f}/{runs:<3} {figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -160,3 +160,9 @@ def test_a_saturation_is_found_whatever_the_unit_of_its_input(size):
     record = fr.Data(lfilter([0, 0.5], [1, -0.9], np.exp(-2 * u**2)), size * u)
     fit = fr.fit_equation(record, "y[n] = a*y[n-1] + b*exp(-k*u[n-1]^2)")
     assert fit.params == pytest.approx({"a": 0.9, "b": 0.5, "k": 2 / size**2}, abs=0, rel=1e-6)
+
+
+def test_a_resonance_is_not_traded_for_its_alias_on_a_real_record(records):
+    record = fr.read(records / "silverbox" / "estimation.csv", inputs="u", outputs="y")[:1000]
+    fit = fr.fit_equation(record, "y' = v; v' = b*u + bias - c*v - k*y - k3*y^3")
+    assert np.sqrt(fit.params["k"]) / (2 * np.pi) == pytest.approx(69, abs=2)

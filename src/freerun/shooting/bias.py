@@ -35,7 +35,7 @@ def chaotic_bias(attempt: Attempt, plan: Plan) -> Array | None:
     segments = max(int(shooting.segments * head.edges[-1] // problem.edges[-1]), 1)
     errors = attempt.outputs - problem.samples.measured
     sizes = np.sqrt(np.nansum(errors**2, axis=0) / np.maximum((errors == errors).sum(axis=0), 1))
-    estimates = []
+    estimates: list[Array] = []
     for sign in (1.0, -1.0):
         problem.meter.stage("measuring bias", len(estimates), 2)
         generator, records = np.random.default_rng(1), list[Data]()

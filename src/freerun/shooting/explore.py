@@ -15,7 +15,7 @@ import numpy as np
 
 from freerun.numerics.dense import invert_information
 from freerun.numerics.gauss_newton import TOLERANCE
-from freerun.shooting.growth import is_chaotic, segment_count
+from freerun.shooting.growth import is_aliased, is_chaotic, segment_count
 from freerun.shooting.judge import best_of, is_white
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
@@ -35,8 +35,11 @@ from freerun.shooting.starts import SAME_COST, START_TOLERANCE, scaled_design
 
 # Starts in each round. The first alone settles most fits.
 ROUNDS = (1, 3, 4, 8, 8, 8, 16)
-# After SURE_ROUNDS, no round begins once this many samples have been integrated in all.
-SURE_ROUNDS, MOST_WORK = 3, 5e6
+# A named method begins from the best of this many.
+FIRST_STARTS = 8
+# After SURE_ATTEMPTS, the search ends once this many samples have been integrated in all, or three
+# times as many if nothing has converged.
+SURE_ATTEMPTS, MOST_WORK = 2, 4e6
 # Segments that have not joined after this many trials are adrift in a flat valley.
 JOINING_TRIALS = 300
 # Segments are abandoned when, still apart, they cost this many times the best whole trajectory.
@@ -45,7 +48,7 @@ HOPELESS = 1.5
 TRIAL_EFFORT = 0.1
 # Whiteness proves little on fewer measurements, or with a state that nothing measures. The best
 # minimum must then be reached several times, and more often still if it leaves colour.
-TELLING_COUNT, WHITE_HITS, COLOURED_HITS = 100, 3, 10
+TELLING_COUNT, WHITE_HITS, COLOURED_HITS = 100, 3, 7
 # A mean square error below this share of the outputs' variance is the integrator's own.
 INTEGRATION_ERROR = 1e-11
 # A minimum whose relative errors are larger than this may be a model with a part switched off.
@@ -63,19 +66,25 @@ class Explorer:
 
     def first_estimate(self) -> Start:
         """The best fit to the smoothed outputs' changes."""
-        starts = list(itertools.islice(self._design, sum(ROUNDS[:SURE_ROUNDS])))
+        starts = list(itertools.islice(self._design, FIRST_STARTS))
         return next(iter(self._match_changes(starts)), starts[0])
 
     def search(self, given: Start | None) -> Attempt:
         """The best attempt, with the user's start tried first."""
         attempts: list[Attempt] = []
-        for attempt in self._attempts(given):
-            attempts.append(attempt)
-            best = best_of(attempts)
-            if self._is_settled(best, attempts):
+        aliases: list[Attempt] = []
+        meter = self._full.meter
+        passes = meter.passes
+        for attempt, is_guess in self._attempts(given):
+            (aliases if is_guess and is_aliased(attempt) else attempts).append(attempt)
+            best = best_of(attempts or aliases)
+            if attempts and self._is_settled(best, attempts):
                 break
-            if best.is_sound:
+            if attempts and best.is_sound:
                 self._ceiling = HOPELESS * best.cost
+            work = (meter.passes - passes) * self._full.edges[-1]
+            if len(attempts) >= SURE_ATTEMPTS and work > MOST_WORK * (1 if best.is_sound else 3):
+                break
         if best.converged or math.isinf(best.cost) or self.plan.budget is not None:
             return best
         return best_of([resume(self._full, best, None), best])
@@ -94,17 +103,17 @@ class Explorer:
     def _design(self) -> Iterator[Start]:
         return scaled_design(self._full, self.plan.text or "", time_scale(self._smooth.records))
 
-    def _attempts(self, given: Start | None) -> Iterator[Attempt]:
-        problem, meter = self._full, self._full.meter
+    def _attempts(self, given: Start | None) -> Iterator[tuple[Attempt, bool]]:
+        """Each with whether it began from a guess, and not from the user's start."""
         if given is not None:
             if self.plan.segments is None:
-                yield shoot_once(Shooting(problem), given, self.plan.budget)
-            yield self._in_segments(problem, given)
-        passes = meter.passes
+                yield shoot_once(Shooting(self._full), given, self.plan.budget), False
+            yield self._in_segments(self._full, given), False
+        yield from zip(self._guesses(), itertools.repeat(True))
+
+    def _guesses(self) -> Iterator[Attempt]:
         for done, size in enumerate(ROUNDS):
-            if done >= SURE_ROUNDS and (meter.passes - passes) * problem.edges[-1] > MOST_WORK:
-                return
-            meter.stage("searching", sum(ROUNDS[:done]), sum(ROUNDS))
+            self._full.meter.stage("searching", sum(ROUNDS[:done]), sum(ROUNDS))
             starts = list(itertools.islice(self._design, size))
             matched = self._match_changes(starts)
             if self.plan.segments is None:
@@ -125,7 +134,7 @@ class Explorer:
         found = []
         for fit in sorted(fits, key=lambda fit: fit.cost):
             seen = (math.isclose(fit.cost, cost, rel_tol=SAME_COST) for cost in self._followed)
-            if fit.cost < math.inf and not any(seen):
+            if fit.cost < math.inf and not any(seen) and not is_aliased(fit):
                 self._followed.append(fit.cost)
                 states = np.where(problem.free, fit.end.first_states, problem.first_states)
                 found.append(Start(fit.end.parameters, states))
@@ -155,7 +164,7 @@ class Explorer:
             return False
         hits = sum(math.isclose(each.cost, best.cost, rel_tol=SAME_COST) for each in attempts)
         if not is_white(best) or self._is_vague(best):
-            return hits >= COLOURED_HITS and len(attempts) > sum(ROUNDS) / 2
+            return hits >= COLOURED_HITS and len(attempts) > 2 * COLOURED_HITS
         is_seen = len(self._full.measuring) == len(self._full.dynamics.states)
         is_telling = self._full.count >= TELLING_COUNT and (is_seen or is_chaotic(best))
         return is_telling or hits >= WHITE_HITS

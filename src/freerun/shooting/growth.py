@@ -14,6 +14,8 @@ SEGMENT_GROWTH, SEGMENT_TURN = 2.0, 1.0
 LEAST_SEGMENTS = 16
 # Growth is judged on this many segments, and the worst tenth of them is let pass.
 JUDGED, TYPICAL = 64, 0.9
+# A mode that decays by this many time constants in a sample is gone before it can pose as slow.
+FADED = 3.0
 
 
 def is_chaotic(attempt: Attempt) -> bool:
@@ -53,6 +55,26 @@ def segment_count(problem: Problem, start: Start) -> int:
             break
         factors = longer
     return len(factors)
+
+
+def is_aliased(attempt: Attempt) -> bool:
+    """Whether differential equations ring faster than their samples can show.
+
+    Such a model has a slow twin with nearly the same samples, and may even fit a little better.
+    """
+    problem = attempt.shooting.problem
+    rates = problem.dynamics.rates
+    steps = [record.dt or np.diff(record.t).min() for record in problem.records if len(record) > 1]
+    if rates is None or not steps or math.isinf(attempt.cost):
+        return False
+    # The state before a sample is the one at the sample before.
+    rows = np.arange(0, problem.edges[1] - 1, 1 + problem.edges[1] // JUDGED)
+    states = attempt.shooting.states(attempt.local.point)[rows + 1]
+    parameters = attempt.end.parameters[problem.sharing.slots[0]]
+    slopes = rates(states, parameters, problem.samples.drive[rows])[1][:, :, : states.shape[1]]
+    modes = np.linalg.eigvals(slopes[np.isfinite(slopes).all(axis=(1, 2))]) * min(steps)
+    ringing = (np.abs(modes.imag) > math.pi) & (modes.real > -FADED)
+    return bool(2 * ringing.any(axis=1).sum() > len(rows))
 
 
 def _paired(factors: Array) -> Array:

@@ -45,9 +45,8 @@ def correlations(attempt: Attempt) -> list[tuple[float, int]]:
     return found
 
 
-def is_white(attempt: Attempt) -> bool:
+def is_white(attempt: Attempt, limit: float = WHITE_CORRELATION) -> bool:
     """Whether nothing is left in the residuals that another minimum could explain."""
     return is_exact(attempt) or all(
-        abs(correlation) * math.sqrt(count) <= WHITE_CORRELATION
-        for correlation, count in correlations(attempt)
+        abs(correlation) * math.sqrt(count) <= limit for correlation, count in correlations(attempt)
     )

@@ -52,7 +52,8 @@ def balance(formula: Formula, known: Mapping[str, float]) -> Magnitudes:
         usual = system.constant * (np.mean(outputs) if is_signal else 0.0)
         system.equate([system.size_of(name), usual], LIKE_OUTPUTS if is_signal else NEAR_ONE)
     rows = np.array(system.rows).reshape(-1, len(names) + 2)
-    return Magnitudes(names, np.linalg.lstsq(rows[:, :-2], -rows[:, -2:], rcond=None)[0])
+    logarithms = np.linalg.lstsq(rows[:, :-2], -rows[:, -2:], rcond=None)[0]
+    return Magnitudes(names, logarithms.astype(float))
 
 
 class _Balance:

@@ -40,6 +40,9 @@ SURPRISE = 1.5
 COST_SLACK = 1.05
 # Outputs whose spreads differ by this factor count a hundredfold apart.
 UNEQUAL = 10.0
+# Weights can move the best minimum elsewhere only if the model does not suit the data. That shows
+# in a correlation of the residuals beyond this many standard errors, which chance never gives.
+MISFIT_CORRELATION = 5.0
 
 
 def solve(problem: Problem, plan: Plan) -> Attempt:
@@ -113,7 +116,7 @@ def _search_flow(problem: Problem, plan: Plan) -> Attempt:
         return Explorer(problem, plan).search(given)
     level = Explorer(problem.altered(weights=np.nan_to_num(1 / sizes)), plan).search(given)
     attempts = [resume(problem, level, plan.budget)] if level.cost < math.inf else []
-    if not (attempts and is_white(level)):
+    if not (attempts and is_white(level, MISFIT_CORRELATION)):
         attempts.append(Explorer(problem, plan).search(given))
     return best_of(attempts)
 

@@ -16,6 +16,8 @@ from freerun.shooting.solve import Attempt, Start, approach, shoot_once
 DESIGN_SIZE, SCALED_STARTS = 12, 4
 # The design's magnitudes span this many powers of ten on each side of one.
 DECADES = 2.0
+# A hidden state starts below its usual size, since at a limit it would have no effect to go by.
+HIDDEN_SHARE = 0.5
 # Two fits whose costs are this close have found the same minimum, or a mirror image of it.
 SAME_COST = 1e-4
 # A fit that only serves as a start need not be polished.
@@ -61,7 +63,7 @@ def scaled_design(problem: Problem, text: str, time: float) -> Iterator[Start]:
             values *= np.where((index * index * strides[:count]) % 1 < 0.5, -1.0, 1.0)
         hidden = np.array([sizes[name] for name in signals], float) * np.sqrt(factors[count:-1])
         # A hidden state often starts at rest, but at zero some models never move.
-        states = np.where(is_hidden, hidden * (index % 2 == 0), problem.first_states)
+        states = np.where(is_hidden, HIDDEN_SHARE * hidden * (index % 2 == 0), problem.first_states)
         values = np.where((upper <= 0) & (values > 0), -values, values)
         yield Start(_within(values, lower, upper, shares[:count]), states)
 

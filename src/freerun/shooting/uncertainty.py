@@ -5,6 +5,7 @@ nodes follow each parameter. A sweep along those directions gives Jacobian rows 
 even under chaos, and the residuals' colour filters them for the sandwich.
 """
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -19,6 +20,8 @@ from freerun.shooting.solve import Attempt
 CLOSED_STRENGTH = 1e12
 # A parameter that keeps less of its information than this beside the initial states has none.
 ABSORBED = 1e-12
+# The price of a coefficient that chance buys once in a thousand records.
+PROVEN = 10.8
 # Outputs' noises count as correlated beyond this many standard errors.
 CHANCE_CORRELATION = 2.0
 # Two parameters share a blind direction if its projection couples them this much.
@@ -50,7 +53,7 @@ def assess(attempt: Attempt) -> Uncertainty:
 
     residuals = problem.residuals(attempt.outputs)
     spans = list(zip(problem.edges[:-1], problem.edges[1:], strict=True))
-    noises = [fit_autoregression([errors[a:b] for a, b in spans]) for errors in residuals.T]
+    noises = [_colour([errors[a:b] for a, b in spans]) for errors in residuals.T]
     inflation = problem.count / max(problem.count - is_free.sum() - shooting.free.sum(), 1)
     if len(noises) == 1 and noises[0].order == 0:
         cov = inflation * noises[0].variance * inverse
@@ -68,6 +71,14 @@ def assess(attempt: Attempt) -> Uncertainty:
     cov[undetermined, undetermined] = np.inf
     groups = _confounded(information, undetermined) if undetermined.any() else ()
     return Uncertainty(cov, groups, np.sqrt(np.maximum(variances, 0.0)))
+
+
+def _colour(series: list[Array]) -> Autoregression:
+    """Fitting makes a few residuals alternate, so colour that would shrink errors needs proof."""
+    noise = fit_autoregression(series)
+    if noise.order and noise.polynomial.sum() > 1:
+        return fit_autoregression(series, max(PROVEN, math.log(sum(map(len, series)))))
+    return noise
 
 
 def _gradient_variance(
