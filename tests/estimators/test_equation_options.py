@@ -175,3 +175,15 @@ def test_a_long_fit_shows_a_bar_only_on_a_terminal(monkeypatch, is_terminal, wan
 def test_a_wrong_option_names_its_cause(options, message):
     with pytest.raises(fr.FitError, match=message):
         fr.fit_equation(runs_with_gains(1), FIRST_ORDER, **options)
+
+
+def test_a_record_of_one_sample_may_come_first():
+    record = fr.Data(3 * np.exp(-np.arange(30) / 8))
+    assert fr.fit_equation([record[:1], record], "y' = -k*y").params["k"] == pytest.approx(1 / 8)
+
+
+def test_an_output_that_is_all_zero_is_fitted_without_overflow():
+    with pytest.warns(fr.FitWarning, match="do not determine"):
+        fit = fr.fit_equation(fr.Data(np.zeros(60), dt=0.2), "y' = -k*y + b")
+    assert fit.converged
+    assert fit.rmse < 1e-20

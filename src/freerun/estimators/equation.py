@@ -160,7 +160,9 @@ def _weights(weights: Any, outputs: tuple[str, ...]) -> Array | None:
         for name in weights:
             check_choice("each name in weights", name, outputs)
         weights = [weights.get(name, 1.0) for name in outputs]
-    if not isinstance(weights, list | tuple | np.ndarray) or np.shape(weights) != (len(outputs),):
+    if isinstance(weights, np.ndarray):
+        weights = weights.tolist()
+    if not isinstance(weights, list | tuple) or len(weights) != len(outputs):
         raise FitError(
             f'weights must be "auto", a dict by output, or a number each for {", ".join(outputs)}; '
             f"got {weights!r}"

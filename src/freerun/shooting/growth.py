@@ -68,9 +68,11 @@ def is_aliased(attempt: Attempt) -> bool:
     if rates is None or not steps or math.isinf(attempt.cost):
         return False
     # The state before a sample is the one at the sample before.
-    rows = np.arange(0, problem.edges[1] - 1, 1 + problem.edges[1] // JUDGED)
+    longest = int(np.diff(problem.edges).argmax())
+    first, stop = problem.edges[longest : longest + 2]
+    rows = np.arange(first, stop - 1, 1 + (stop - first) // JUDGED)
     states = attempt.shooting.states(attempt.local.point)[rows + 1]
-    parameters = attempt.end.parameters[problem.sharing.slots[0]]
+    parameters = attempt.end.parameters[problem.sharing.slots[longest]]
     slopes = rates(states, parameters, problem.samples.drive[rows])[1][:, :, : states.shape[1]]
     modes = np.linalg.eigvals(slopes[np.isfinite(slopes).all(axis=(1, 2))]) * min(steps)
     ringing = (np.abs(modes.imag) > math.pi) & (modes.real > -FADED)

@@ -21,7 +21,8 @@ from freerun.numerics.gauss_newton import Bounds
 from freerun.shooting.sharing import Sharing
 from freerun.shooting.sweep import NO_SLOPES, Samples, Sweep, sweep
 
-# The share of the outputs' energy that rounding alone can leave in a cost.
+# The share of the outputs' energy that rounding alone can leave in a cost. Outputs that are all
+# zero get a floor too, or a fit would chase its cost into underflow.
 ROUNDING = 1e-28
 # Normal equations square a segment's growth, so beyond this they have few digits left.
 MOST_GROWTH = 1e5
@@ -68,7 +69,7 @@ class Problem:
         else:
             values = (measured * weights)[factors > 0]
         self.count = len(values)
-        self.floor = ROUNDING * float(values @ values)
+        self.floor = ROUNDING * (float(values @ values) or ROUNDING)
         is_bounded = any(map(math.isfinite, (*limits.lower.tolist(), *limits.upper.tolist())))
         self.bounds = limits if is_bounded else None
 

@@ -20,6 +20,8 @@ from freerun.shooting.solve import Attempt
 CLOSED_STRENGTH = 1e12
 # A parameter that keeps less of its information than this beside the initial states has none.
 ABSORBED = 1e-12
+# Information below this has no inverse among the doubles.
+UNDERFLOW = 1e-280
 # The price of a coefficient that chance buys once in a thousand records.
 PROVEN = 10.8
 # Outputs' noises count as correlated beyond this many standard errors.
@@ -47,7 +49,7 @@ def assess(attempt: Attempt) -> Uncertainty:
     is_free = problem.limits.lower < problem.limits.upper
     both_free = is_free & is_free[:, None]
     information = reduction.border[:-1, :-1]
-    acts = is_free & (information.diagonal() > ABSORBED * reduction.scales)
+    acts = is_free & (information.diagonal() > ABSORBED * reduction.scales + UNDERFLOW)
     information = information * (acts & acts[:, None])
     inverse, undetermined = invert_information(information)
 
