@@ -12,7 +12,7 @@ import freerun as fr
 from benchmarks.systems import noise_for, random_steps, response
 
 TRUTH = {"a1": 4.0, "a2": 3.0, "b0": 2.0, "gain": 2 / 3, "tau2": 1.0}
-SAMPLES, DT, DECIBELS = 2000, 0.05, 10
+SAMPLES, DT, DECIBELS = 2000, 0.2, 10
 PLAIN = {"initial": "zero", "offset": False}
 STUDIES = {
     "white": ("white", {}),

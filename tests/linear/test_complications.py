@@ -244,3 +244,8 @@ def test_static_gain_has_no_poles(initial):
     u = np.random.default_rng(0).normal(size=50)
     fit = fr.fit_tf(fr.Data(3 + 2 * u, u), 0, initial=initial)
     assert fit.params == pytest.approx({"b0": 2, "offset": 3})
+
+
+def test_rivc_spreads_clearly_less_than_srivc_in_coloured_noise():
+    plain, refined = (errors_and_bars(30, *STUDIES[f"coloured, {m}"])[0] for m in ("SRIVC", "RIVC"))
+    assert (refined.std(axis=0)[:3] < 0.8 * plain.std(axis=0)[:3]).all()
