@@ -101,7 +101,7 @@ def _advance(work: Work, span: float, budget: float) -> bool:
         reach = max(span / (1 + span * decay) / step, 1.0)
         error = math.inf
         if attempt(work, time, step, is_stiff):
-            error = error_of(work, step, reach, is_stiff)
+            error = error_of(work, step, span, reach, is_stiff)
         if error > 1:
             allow_for_rounding(work, time, span)
             wish = step * max(SAFETY * error**-0.2, MOST_SHRINKING)

@@ -39,6 +39,10 @@ STIFF_SLOPE_TOLERANCE = 1e-2
 # Where a root leaves zero its slope is infinite, and no step is short enough. What the slopes
 # get wrong within this share of an interval fades at once.
 SINGULAR_SHARE = 1e-6
+# A state that grows from nothing passes many decades in a moment. While steps are below this share
+# of the interval, its error only shifts it a little in time, and the tolerance is eased this far.
+BRIEF_STEP, MOST_EASING = 1e-3, 1e4
+NEW_PEAK = 1.001
 NEWTON_TOLERANCE = 0.03 * TOLERANCE
 NEWTON_STEPS = 8
 # A state that is a small difference of large terms is judged against this share of them, which
@@ -152,7 +156,7 @@ def attempt(work: Work, time: float, step: float, is_stiff: bool) -> bool:
 
 
 @part
-def error_of(work: Work, step: float, reach: float, is_stiff: bool) -> float:
+def error_of(work: Work, step: float, span: float, reach: float, is_stiff: bool) -> float:
     """The last attempt's error over what is allowed; inf if it is not finite.
 
     A state that starts from zero has no size yet. It is given the one that it heads for, `reach`
@@ -163,7 +167,7 @@ def error_of(work: Work, step: float, reach: float, is_stiff: bool) -> float:
     allowed = STIFF_SLOPE_TOLERANCE if is_stiff else SLOPE_TOLERANCE
     if reach * SINGULAR_SHARE > 1:
         allowed = math.inf
-    worst = 0.0
+    worst, easing = 0.0, min(max(BRIEF_STEP * span / step, 1.0), MOST_EASING)
     for i in range(work.order):
         own = work.head + i * work.stride + i
         value = slope = 0.0
@@ -175,7 +179,7 @@ def error_of(work: Work, step: float, reach: float, is_stiff: bool) -> float:
         slope = abs(step * slope) / (allowed * max(1.0, abs(trial[own])))
         if not value + slope + abs(trial[i]) < math.inf:
             return math.inf
-        worst = max(worst, value, slope)
+        worst = max(worst, max(value, slope) / (easing if size > NEW_PEAK * scale[i] else 1.0))
     return worst
 
 
