@@ -12,6 +12,7 @@ from freerun.models.estimate import Estimate
 from freerun.shooting import doubts
 from freerun.shooting.bias import chaotic_bias
 from freerun.shooting.choices import choose_and_solve
+from freerun.shooting.kinks import past_kinks
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.runner import EquationRunner
@@ -21,7 +22,7 @@ from freerun.shooting.uncertainty import assess
 
 def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     """Fit the formula `text`, whose compiled form is in `problem`."""
-    attempt = choose_and_solve(problem, plan)
+    attempt = past_kinks(choose_and_solve(problem, plan), plan.budget)
     if math.isinf(attempt.cost):
         advice = "more segments" if attempt.shooting.is_joined else 'method="multiple"'
         raise FitError(
