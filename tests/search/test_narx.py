@@ -145,8 +145,8 @@ def test_any_channel_names_serve(names):
     fit = fr.fit_narx(data, 2, 2)
     assert len(fit.params) == 5 and fit.validate(data[1000:]).rt2 > 0.98
     np.testing.assert_allclose(fit.simulate(data), fit.simulated, atol=1e-9)
-    spelled = fr.Data(y, u, outputs=fit.model.outputs, inputs=fit.model.inputs)
-    assert fr.fit_equation(spelled, str(fit.model)).params == pytest.approx(fit.params, rel=1e-4)
+    assert (*fit.model.outputs, *fit.model.inputs) == names
+    assert fr.fit_equation(data, str(fit.model)).params == pytest.approx(fit.params, rel=1e-4)
 
 
 @pytest.mark.parametrize(

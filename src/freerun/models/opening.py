@@ -10,6 +10,7 @@ from freerun.arrays import Array, Mask
 from freerun.data.record import Data
 from freerun.errors import FitError
 from freerun.models.dynamics import Dynamics
+from freerun.models.formula.spelling import spellings
 from freerun.models.ode.intervals import settling_row
 
 RULES = ("auto", "estimate", "measured", "steady", "zero")
@@ -42,11 +43,12 @@ def check_initial(dynamics: Dynamics, initial: Any) -> InitialRule:
     if not isinstance(initial, Mapping):
         return _spread(initial, names)
     values: dict[str, float] = {}
+    spelled = spellings((*dynamics.outputs, *dynamics.inputs))
     for key, given in initial.items():
         meant = tuple(
             name
             for name, state in zip(names, dynamics.states, strict=True)
-            if key in (name, state[0])
+            if key in (name, state[0], spelled.get(state[0], name))
         )
         if not meant:
             raise FitError(

@@ -1,10 +1,11 @@
 """Gives every name in a formula its role, and refuses what cannot be meant."""
 
 import graphlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from freerun.errors import FormulaError
 from freerun.models.formula.parse import parse
+from freerun.models.formula.spelling import renamed, spellings
 from freerun.models.formula.syntax import (
     CLOCKS,
     FUNCTIONS,
@@ -46,8 +47,50 @@ class Formula:
 
 
 def check(text: str, channels: Channels) -> Formula:
-    """Parse a formula and resolve its names against the channels."""
+    """Parse a formula and resolve its names against the channels.
+
+    The text calls a channel by its spelling, and the result by the channel's own name.
+    """
     statements = parse(text)
+    spelled = spellings((*(channels.outputs or ()), *(channels.inputs or ())))
+    own = {word: name for name, word in spelled.items() if word != name}
+    if not own:
+        return _resolve(statements, channels)
+    _check_reserved(statements, spelled)
+    inputs, outputs = (
+        names and tuple(spelled[name] for name in names)
+        for names in (channels.inputs, channels.outputs)
+    )
+    try:
+        formula = _resolve(statements, replace(channels, inputs=inputs, outputs=outputs))
+    except FormulaError as error:
+        written = ", ".join(f'"{name}" is written {word}' for word, name in own.items())
+        raise FormulaError(f"{error}\nIn a formula, {written}") from None
+    return replace(
+        formula,
+        definitions=tuple(renamed(line, own) for line in formula.definitions),
+        conditions=tuple(renamed(line, own) for line in formula.conditions),
+        memory={own.get(word, word): lag for word, lag in formula.memory.items()},
+        inputs=tuple(own.get(word, word) for word in formula.inputs),
+        outputs=tuple(own.get(word, word) for word in formula.outputs),
+        states=tuple(own.get(word, word) for word in formula.states),
+    )
+
+
+def _check_reserved(statements: tuple[Statement, ...], spelled: dict[str, str]) -> None:
+    """Beside a channel named "t", a plain t could mean either."""
+    for use in (use for statement in statements for use in names_in(statement.value)):
+        if use.name in (*CLOCKS, "pi") and use.name in spelled:
+            raise use.place.error(
+                f'"{use.name}" is a reserved name, and a channel has it too; write '
+                f"{spelled[use.name]} for the channel, or give the channel another name"
+            )
+    if "t" in spelled and not any(statement.kind == "rate" for statement in statements):
+        for line in (line for line in statements if line.kind == "initial"):
+            raise line.place.error('this needs the time t; give the channel "t" another name')
+
+
+def _resolve(statements: tuple[Statement, ...], channels: Channels) -> Formula:
     defined = _definitions(statements, channels)
     uses = [name for statement in statements for name in names_in(statement.value)]
     _check_one_kind(statements, uses)
@@ -132,7 +175,9 @@ def _outputs(defined: dict[str, Statement], wanted: tuple[str, ...] | None) -> t
 
 def _parameters(uses: list[Name], signals: tuple[str, ...], channels: Channels) -> tuple[str, ...]:
     columns = (*(channels.inputs or ()), *(channels.outputs or ()), *channels.unread)
-    by_lower_case = {column.lower(): column for column in columns}
+    worded = spellings(tuple(column for column in channels.unread if column[:1].isalpha()))
+    by_lower_case = {word.lower(): column for column, word in worded.items()}
+    by_lower_case |= {column.lower(): column for column in columns}
     parameters: dict[str, None] = {}
     for use in uses:
         name = use.name

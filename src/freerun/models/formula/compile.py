@@ -67,7 +67,8 @@ class _Scope:
         duals = [Dual(symbol, {i: ONE}) for i, symbol in enumerate(self.unknowns)]
         self.signals = dict(zip(self.states, duals[:count], strict=True))
         self.values = dict(zip(formula.parameters, duals[count:], strict=True))
-        self.values["pi"] = constant(math.pi)
+        if "pi" not in (*formula.inputs, *formula.outputs):
+            self.values["pi"] = constant(math.pi)
         self.taps: dict[Tap, Expression] = {}
 
     def define(self, statement: Statement) -> None:

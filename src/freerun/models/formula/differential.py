@@ -58,7 +58,8 @@ class _System:
         self.order, self.width = len(self.states), len(names)
         self.unknowns = [se.Symbol(f"unknown_{i}") for i in range(self.width)]
         self.values = {name: Dual(self.unknowns[i], {i: ONE}) for i, name in enumerate(names)}
-        self.values["pi"] = constant(math.pi)
+        if "pi" not in (*formula.inputs, *formula.outputs):
+            self.values["pi"] = constant(math.pi)
         self.clock = Dual(se.Symbol("clock"), {self.width: ONE})
         self.taps = {tap: se.Symbol(f"tap_{i}") for i, tap in enumerate(LEADING_TAPS)}
         self.switches: list[_Switch] = []

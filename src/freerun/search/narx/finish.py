@@ -8,7 +8,7 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.data.record import Data
 from freerun.errors import FitError
-from freerun.models.dynamics import dynamics_of
+from freerun.models.dynamics import Dynamics, dynamics_of
 from freerun.models.estimate import Estimate
 from freerun.models.formula.check import Channels
 from freerun.numerics.gauss_newton import Bounds
@@ -41,7 +41,7 @@ def finish(
     family = found.judge.family
     text, params = frame.formula(family, found.model)
     text = heading + text
-    dynamics = dynamics_of(text, Channels(family.inputs, family.outputs))
+    dynamics = dynamics_of(text, Channels(records[0].inputs, records[0].outputs))
     units = np.array([frame.units[name] for name in family.outputs])
     weights = 1 / (units * noise_levels(found)) if len(units) > 1 else None
     is_segmented = found.judge.strength is not None
@@ -55,17 +55,17 @@ def finish(
             dynamics, records, rules, limits, weights=weights, meter=found.judge.meter
         )
         if method == "single":
-            problem.first_states = _first_states(finalist, dynamics.states)
+            problem.first_states = _first_states(finalist, dynamics)
         return estimate_equation(text, problem, Plan(method, None, start, None))
 
     try:
         best = refine(params, np.inf, method)
-        if _is_bounded(best, records, frame):
+        if _is_bounded(best, records, finalist):
             return best
         for share in RETREATS if is_segmented else ():
             shrunk = {name: (1 - share) * value for name, value in best.params.items()}
             tamed = refine(shrunk, 0.0, "multiple")
-            if _is_bounded(tamed, records, frame):
+            if _is_bounded(tamed, records, finalist):
                 doubt = (
                     "the best coefficients let a free run escape, so they were shrunk by "
                     f"{100 * share:.2g}%; fit_equation on this model's text gives them unshrunk"
@@ -76,9 +76,9 @@ def finish(
     return None
 
 
-def _is_bounded(estimate: Estimate, records: Sequence[Data], frame: Frame) -> bool:
+def _is_bounded(estimate: Estimate, records: Sequence[Data], finalist: Finalist) -> bool:
     """Whether the fitted trajectory, and a plain run from its start, stay near each record."""
-    outputs = records[0].outputs
+    outputs, frame = finalist.found.judge.family.outputs, finalist.frame
     centre = np.array([frame.origins[name] for name in outputs])
     margin = ASTRAY * np.array([frame.units[name] for name in outputs])
     for record, fitted, initial in zip(records, estimate.simulated, estimate.initial, strict=True):
@@ -91,12 +91,13 @@ def _is_bounded(estimate: Estimate, records: Sequence[Data], frame: Frame) -> bo
     return True
 
 
-def _first_states(finalist: Finalist, states: tuple[tuple[str, int], ...]) -> Array:
+def _first_states(finalist: Finalist, dynamics: Dynamics) -> Array:
     """The search's own, since a run from the noisy first measurements may diverge."""
     family, frame = finalist.found.judge.family, finalist.frame
     nodes = finalist.found.model.nodes
-    first = np.empty((len(nodes), len(states)))
-    for column, (name, sample) in zip(first.T, states, strict=True):
-        scaled = nodes[:, family.outputs.index(name) * family.order + sample]
+    first = np.empty((len(nodes), len(dynamics.states)))
+    for column, (signal, sample) in zip(first.T, dynamics.states, strict=True):
+        output = dynamics.outputs.index(signal)
+        name, scaled = family.outputs[output], nodes[:, output * family.order + sample]
         column[:] = frame.origins[name] + frame.units[name] * scaled
     return first

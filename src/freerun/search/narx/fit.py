@@ -14,11 +14,11 @@ from freerun.estimators.arguments import check_choice, check_count
 from freerun.estimators.equation import METHODS
 from freerun.models.estimate import Estimate
 from freerun.models.formula.check import MAX_STATES
+from freerun.models.formula.spelling import legend, spellings
 from freerun.models.polynomial import Polynomials
 from freerun.results.fit import Fit, build_fit
 from freerun.search.narx.finish import Finalist, finish
 from freerun.search.narx.frame import frames
-from freerun.search.narx.names import RespellingRunner, legend, respelled, spellings
 from freerun.search.narx.selection import Found, Selection
 from freerun.search.narx.subset import MOST_TERMS
 
@@ -54,19 +54,23 @@ def fit_narx(
     check_choice("method", method, METHODS)
     spelled = spellings((*given[0].outputs, *given[0].inputs))
     heading = legend(spelled)
-    records = [respelled(record, spelled) for record in given] if heading else given
+    records = [_respelled(record, spelled) for record in given] if heading else given
     family = _family(records[0], lags, degree)
     size = _term_count(terms, family)
     _check_records(given, family, size)
 
     with closing(Meter(progress)) as meter, np.errstate(all="ignore"):
         finalists = _ranked(_search(family, records, size, method, meter))
-        estimate = _first_bounded(finalists, records, size, method, heading)
+        estimate = _first_bounded(finalists, given, size, method, heading)
     estimate = replace(estimate, details=estimate.details | {"candidates": family.size})
-    if heading:
-        runner = RespellingRunner(estimate.runner, given[0].inputs, spelled)
-        estimate = replace(estimate, runner=runner)
     return build_fit(estimate, given)
+
+
+def _respelled(record: Data, spelled: dict[str, str]) -> Data:
+    """The same samples under the names that the search writes its terms in."""
+    inputs, outputs = ([spelled[k] for k in names] for names in (record.inputs, record.outputs))
+    t = record.t if record.dt is None else None
+    return Data(record.y, record.u, dt=record.dt, t=t, inputs=inputs, outputs=outputs)
 
 
 def _first_bounded(
