@@ -118,8 +118,9 @@ class Bank:
         self.size = len(generator) - 2
         self.state = np.zeros(2 * generator.shape[1])
         self.stamps, self._drive, self._delay = stamps, drive, delay
-        self._whole = math.floor(delay / stamps.dt + SNAP)
-        fraction = delay / stamps.dt - self._whole
+        late = min(delay / stamps.dt, 2.0**53)  # beyond any record, and within a kernel's integers
+        self._whole = math.floor(late + SNAP)
+        fraction = late - self._whole
         self._fraction = fraction if fraction > SNAP else 0.0
         self.bilinear = bilinear
         if bilinear:

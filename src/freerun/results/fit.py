@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from freerun.results.scores import Comparison
 from freerun.results.validation import Validation, validate
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
     from freerun.results.residuals import ResidualChecks
@@ -126,6 +128,54 @@ class Fit(Comparison):
         from freerun.results.summary import fit_summary
 
         return fit_summary(self)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write all but the data and trajectories as JSON, for `freerun.load`.
+
+        A file that is already there is replaced whole, or not at all.
+        """
+        from freerun.results.saving.files import save
+
+        save(self, path)
+
+    def plot_correlations(self, ax: Any = None) -> "Figure":
+        """Draw `checks`: a row per output, with its residuals against their past and each input."""
+        from freerun.results.figures import correlation_figure
+
+        return correlation_figure(self.checks, ax)
+
+    def plot_step(self, ax: Any = None, *, until: float | None = None) -> "Figure":
+        """Draw each path's response to a unit step with a 95% band, up to the time `until`."""
+        from freerun.models.pictures import step_figure
+        from freerun.results.bands import subject_of
+
+        return step_figure([subject_of(self)], self.time_unit, until, ax)
+
+    def plot_bode(self, ax: Any = None, *, omega: Any = None) -> "Figure":
+        """Draw each path's gain and phase with a 95% band, at `omega` in radians per unit of time."""
+        from freerun.models.pictures import bode_figure
+        from freerun.results.bands import subject_of
+
+        return bode_figure([subject_of(self)], self.time_unit, omega, ax)
+
+    def plot_poles(self, ax: Any = None) -> "Figure":
+        """Draw the poles and zeros, with the edge of stability."""
+        from freerun.models.pictures import pole_figure
+        from freerun.results.bands import subject_of
+
+        return pole_figure([subject_of(self)], self.time_unit, ax)
+
+    def report(self, path: str | PathLike[str], validation: Any = None) -> None:
+        """Write one self-contained HTML file. `validation` is a `Validation`, or data for one."""
+        from freerun.results.report import write_report
+
+        write_report(path, self, validation)
+
+    def _repr_html_(self) -> str:
+        from freerun.display.markup import cell
+        from freerun.results.report import fit_html
+
+        return cell([fit_html(self)])
 
     def __str__(self) -> str:
         return self.summary()

@@ -57,6 +57,11 @@ class Comparison:
     _unscored: int  # samples at the start of each record
 
     @property
+    def has_data(self) -> bool:
+        """False for a loaded fit, whose records have their names and sizes, but no samples."""
+        return isinstance(self.records[0], Data)
+
+    @property
     def outputs(self) -> tuple[str, ...]:
         return self.records[0].outputs
 

@@ -1,0 +1,144 @@
+"""A fit as the fields of format 1, and back.
+
+Every later release must read these fields as they are. Each is therefore named here, and not taken
+from a class. A new field must be optional to the reader, which ignores those it does not know.
+"""
+
+from typing import Any, cast
+
+import numpy as np
+
+from freerun.models.estimate import Estimate, Quantity
+from freerun.results.fit import Fit
+from freerun.results.residuals import Check, ResidualChecks
+from freerun.results.saving.absent import Absent, Outline
+from freerun.results.saving.fields import MOST_COUNT, Field, plain
+from freerun.results.saving.models import Names, read_model, write_model
+from freerun.results.scores import Score
+
+SCORES = ("rt2", "rmse", "fit_percent", "nse", "bias")
+
+
+def write_fit(fit: Fit) -> dict[str, Any]:
+    """Values that strict JSON can hold."""
+    starts = zip(fit.records, fit.initial, fit.initial_stderr, strict=True)
+    fields = {
+        "inputs": fit.inputs,
+        "outputs": fit.outputs,
+        "time_unit": fit.time_unit,
+        "params": fit.params,
+        "param_order": list(fit.params),
+        "cov": fit.cov,
+        "derived": [
+            {"name": q.name, "value": q.value, "stderr": q.stderr, "time_power": q.time_power}
+            for q in fit.derived.values()
+        ],
+        "converged": fit.converged,
+        "warnings": fit.warnings,
+        "details": fit.details,
+        "model": write_model(fit._estimate.runner),
+        "records": [
+            {
+                "samples": len(record),
+                "start": record.start,
+                "dt": record.dt,
+                "constants": record.constants,
+                "initial": initial,
+                "initial_stderr": stderr,
+            }
+            for record, initial, stderr in starts
+        ],
+        "scores": [
+            {name: getattr(each, name) for name in (*SCORES, "samples")}
+            for each in fit.output_scores
+        ],
+        "checks": {
+            "one_step": fit.checks.one_step,
+            "tests": list(map(_write_check, fit.checks.checks)),
+        },
+    }
+    return dict(plain(fields))
+
+
+def read_fit(saved: Field) -> Fit:
+    """The inverse of `write_fit`. Its warnings are not issued again."""
+    inputs, outputs = saved["inputs"].names(), saved["outputs"].names(least=1)
+    if set(inputs) & set(outputs):
+        raise saved["inputs"].wrong("other names than the outputs")
+    params, records = _read_params(saved), saved["records"].items(least=1)
+    unit, absent = saved["time_unit"].optional(Field.text), cast(Any, Absent())
+    outlines = tuple(
+        Outline(
+            inputs,
+            outputs,
+            unit,
+            record["samples"].whole(1),
+            record["start"].finite(),
+            record["dt"].optional(Field.positive),
+            record["constants"].by_name(Field.finite),
+        )
+        for record in records
+    )
+    estimate = Estimate(
+        runner=read_model(saved["model"], inputs, outputs),
+        params=params,
+        cov=saved["cov"].matrix(len(params), len(params), finite=False),
+        simulated=absent,
+        initial=tuple(record["initial"].by_name(Field.number) for record in records),
+        initial_stderr=tuple(record["initial_stderr"].by_name(Field.number) for record in records),
+        converged=saved["converged"].flag(),
+        details=_read_details(saved["details"]),
+        warnings=tuple(each.text() for each in saved["warnings"].items()),
+        derived=tuple(map(_read_quantity, saved["derived"].items())),
+        states=absent,
+    )
+    fit = Fit(cast(Any, outlines), absent, 0, estimate)
+    # What a fit otherwise works out from its data on first use.
+    vars(fit).update(
+        output_scores=tuple(map(_read_score, saved["scores"].items(len(outputs)))),
+        checks=ResidualChecks(
+            _read_checks(saved["checks"]["tests"], inputs, outputs),
+            saved["checks"]["one_step"].flag(),
+        ),
+    )
+    return fit
+
+
+def _read_params(saved: Field) -> dict[str, float]:
+    """In the order of `cov`. That of an object is lost in tools that sort their keys."""
+    values, order = saved["params"].by_name(Field.number), saved["param_order"].names()
+    if set(order) != set(values):
+        raise saved["param_order"].wrong("the names in params")
+    return {name: values[name] for name in order}
+
+
+def _read_details(details: Field) -> dict[str, Any]:
+    known = {"method": details["method"].text(), "iterations": details["iterations"].whole()}
+    return details.by_name(Field.anything) | known
+
+
+def _read_quantity(each: Field) -> Quantity:
+    value, stderr = each["value"].number(), each["stderr"].number()
+    return Quantity(each["name"].text(), value, stderr, each["time_power"].whole(-1, 1))
+
+
+def _read_score(each: Field) -> Score:
+    return Score(**{name: each[name].number() for name in SCORES}, samples=each["samples"].whole())
+
+
+def _write_check(check: Check) -> dict[str, Any]:
+    names = ("output", "input", "p_value", "passed", "lags", "correlation", "band")
+    return {name: getattr(check, name) for name in names}
+
+
+def _read_checks(tests: Field, inputs: Names, outputs: Names) -> tuple[Check, ...]:
+    pairs = ((output, name) for output in outputs for name in (None, *inputs))
+    checks = []
+    for test, pair in zip(tests.items(len(outputs) * (1 + len(inputs))), pairs, strict=True):
+        if (test["output"].text(), test["input"].optional(Field.text)) != pair:
+            raise test.wrong(f"the test of {pair[0]} against {pair[1] or 'its own past'}")
+        lags = np.array([lag.whole(-MOST_COUNT) for lag in test["lags"].items()], dtype=np.int64)
+        curves = [test[name].vector(len(lags), finite=False) for name in ("correlation", "band")]
+        p_value, passed = test["p_value"].number(), test["passed"].flag()
+        checks.append(Check(*pair, p_value, lags, curves[0], curves[1], passed))
+    return tuple(checks)

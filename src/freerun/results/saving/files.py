@@ -1,0 +1,105 @@
+"""Writing a fit to a file, and reading one from a file that is not trusted."""
+
+import json
+import os
+import re
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any, NoReturn
+
+from freerun.errors import DataError, Error
+from freerun.results.fit import Fit
+from freerun.results.saving.document import read_fit, write_fit
+from freerun.results.saving.fields import Field
+
+FORMAT = 1  # raised only for a change that an earlier release would misread
+CONTENT = "freerun fit"
+MOST_BYTES = 2**28  # a fit of a thousand parameters takes a tenth of this
+# A list of numbers, as `json` indents it. Text cannot match, since its line breaks are escaped.
+_NUMBERS = re.compile(r"\[\n[-+.,\de\s]+\]")
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """See `Fit.save`."""
+    fields = {"content": CONTENT, "format": FORMAT, **write_fit(fit)}
+    text = json.dumps(fields, indent=1, ensure_ascii=False, allow_nan=False)
+    text = _NUMBERS.sub(lambda row: f"[{' '.join(row[0][1:-1].split())}]", text)
+    try:
+        _replace(Path(os.path.realpath(_as_path(path))), f"{text}\n".encode())
+    except (OSError, ValueError) as error:
+        raise DataError(f"cannot save the fit to {path}: {_cause(error)}") from error
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote, in this release or an earlier one.
+
+    It has all but the data and trajectories. Nothing in the file is run as code.
+    """
+    fields = _parsed(path)
+    if not isinstance(fields, dict) or fields.get("content") != CONTENT:
+        raise DataError(f"{path} is JSON, but no saved fit; write one with fit.save or --save")
+    try:
+        version = Field(fields)["format"].whole(1)
+        if version <= FORMAT:
+            return read_fit(Field(fields))
+    except Error as error:
+        raise DataError(f"{path} is damaged: {error}. Restore it, or fit and save again") from None
+    raise DataError(
+        f"{path} has format {version}, which is newer than the format {FORMAT} that this release "
+        "reads; upgrade freerun"
+    )
+
+
+def _parsed(path: str | os.PathLike[str]) -> Any:
+    try:
+        with _as_path(path).open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise DataError(f"cannot read {path}: {_cause(error)}") from error
+    if len(content) > MOST_BYTES:
+        raise DataError(f"{path} is over {MOST_BYTES >> 20} MB, too large to be a saved fit")
+    try:
+        return json.loads(content, parse_constant=_refuse, object_pairs_hook=_members)
+    except (ValueError, RecursionError) as error:
+        raise DataError(
+            f"{path} is damaged, or is no saved fit: it is not valid JSON ({error})"
+        ) from None
+
+
+def _refuse(word: str) -> NoReturn:
+    raise ValueError(f"it has a bare {word}")
+
+
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("an object has a name twice")
+    return members
+
+
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f'a path is needed, such as "model.json"; got {type(path).__name__}')
+    return Path(path).expanduser()
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Write beside `path` and then rename, so that no reader or crash meets half a file."""
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        raise OSError("it is there already, and is no file that can be written")
+    draft = path.with_name(f".freerun-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,215 @@
+"""The `model` of a saved fit: the dynamics, and all that running them again takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from freerun.arrays import frozen
+from freerun.errors import FitError
+from freerun.linear.discrete.series import SeriesRunner
+from freerun.linear.runner import LinearRunner
+from freerun.linear.subspace.runner import StateSpaceRunner
+from freerun.linear.subspace.sections import Form
+from freerun.models.equation import Equation
+from freerun.models.estimate import Runner
+from freerun.models.noise import Arma
+from freerun.models.opening import check_initial
+from freerun.models.statespace import StateSpace
+from freerun.models.transfer import TransferFunction
+from freerun.results.saving.fields import Field
+from freerun.shooting.runner import EquationRunner
+
+Names = tuple[str, ...]
+
+HOLDS = ("zoh", "foh")
+RULES = ("auto", "estimate", "measured", "steady", "zero")
+# Far above any fit. A few bytes of a file must not ask for gigabytes.
+MOST_NOISE_ORDER, MOST_DELAY_SAMPLES = 2000, 10**9
+
+
+def write_model(runner: Runner) -> dict[str, Any]:
+    """The fields of whichever kind of model this is."""
+    for name, kind in KINDS.items():
+        if isinstance(runner, kind.runner):
+            return {"kind": name, **kind.write(runner)}
+    raise FitError(f"a fit that is run by {type(runner).__name__} cannot be saved")
+
+
+def read_model(model: Field, inputs: Names, outputs: Names) -> Runner:
+    """The inverse of `write_model`."""
+    return KINDS[model["kind"].choice(tuple(KINDS))].read(model, inputs, outputs)
+
+
+def _write_transfer(runner: LinearRunner) -> dict[str, Any]:
+    outputs = [
+        {
+            "paths": [
+                {"num": path.num, "den": path.den, "delay": path.delay, "cov": cov}
+                for path, cov in zip(paths, runner.path_cov[o], strict=True)
+            ],
+            "offset": runner.offsets[o],
+            "drift": runner.drifts[o],
+            "settled": runner.settled[o],
+            "noise": _write_noise(runner.noise[o]),
+        }
+        for o, paths in enumerate(runner.model.paths)
+    ]
+    return {
+        "dt": runner.model.dt,
+        "outputs": outputs,
+        "hold": runner.hold,
+        "initial": runner.initial,
+        "shared_noise": runner.shared_noise,
+    }
+
+
+def _read_transfer(model: Field, inputs: Names, outputs: Names) -> LinearRunner:
+    dt, rows = model["dt"].optional(Field.positive), model["outputs"].items(len(outputs))
+    paths = [row["paths"].items(len(inputs), least=1) for row in rows]
+
+    def each(read: Callable[[Field], Any]) -> tuple[tuple[Any, ...], ...]:
+        return tuple(tuple(map(read, row)) for row in paths)
+
+    def delay(path: Field) -> float:
+        if dt and path["delay"].finite() > MOST_DELAY_SAMPLES * dt:
+            raise path["delay"].wrong(f"at most {MOST_DELAY_SAMPLES} samples")
+        return path["delay"].finite()
+
+    def cov(path: Field) -> Any:
+        num, den = (path[name].items(least=1) for name in ("num", "den"))
+        if den[0].finite() != 1:
+            raise den[0].wrong("1")
+        if len(num) > len(den):
+            raise path["num"].wrong("no longer than den")
+        return path["cov"].matrix(len(num) + len(den), len(num) + len(den), finite=False)
+
+    path_cov = each(cov)
+    nums, dens = each(lambda path: path["num"].vector()), each(lambda path: path["den"].vector())
+    return LinearRunner(
+        TransferFunction(nums, dens, delay=each(delay), dt=dt, inputs=inputs, outputs=outputs),
+        path_cov,
+        offsets=tuple(row["offset"].finite() for row in rows),
+        drifts=tuple(row["drift"].finite() for row in rows),
+        hold=_read_hold(model, len(inputs)),
+        initial=model["initial"].choice((*RULES, "given")),
+        settled=tuple(row["settled"].flag() for row in rows),
+        noise=tuple(row["noise"].optional(_read_noise) for row in rows),
+        shared_noise=model["shared_noise"].flag(),
+    )
+
+
+def _write_series(runner: SeriesRunner) -> dict[str, Any]:
+    pairs = zip(runner.offsets, runner.noise, strict=True)
+    outputs = [{"offset": offset, "noise": _write_noise(noise)} for offset, noise in pairs]
+    return {"dt": runner.model.dt, "outputs": outputs}
+
+
+def _read_series(model: Field, inputs: Names, outputs: Names) -> SeriesRunner:
+    if inputs:
+        raise model["kind"].wrong("a kind that has inputs")
+    rows = model["outputs"].items(len(outputs))
+    offsets = tuple(row["offset"].finite() for row in rows)
+    noise = tuple(_read_noise(row["noise"]) for row in rows)
+    return SeriesRunner.of(outputs, model["dt"].positive(), offsets, noise)
+
+
+def _write_state_space(runner: StateSpaceRunner) -> dict[str, Any]:
+    model, form = runner.model, runner.form
+    return {
+        "dt": model.dt,
+        **{name: getattr(model, name) for name in "abcd"},
+        "offsets": runner.theta[form.d[:, -1]],
+        "sections": [
+            {"den": runner.theta[span], "pivot": pivot}
+            for span, pivot in zip(form.spans, form.pivots, strict=True)
+        ],
+        "cov": runner.cov,
+        "hold": runner.hold,
+        "initial": runner.initial,
+        "settled": runner.settled,
+    }
+
+
+def _read_state_space(model: Field, inputs: Names, outputs: Names) -> StateSpaceRunner:
+    dt, sections = model["dt"].optional(Field.positive), model["sections"].items(least=1)
+    dens = [each["den"].vector(len(each["den"].items(least=1))) for each in sections]
+    pivots = tuple(each["pivot"].whole(0, len(outputs) - 1) for each in sections)
+    form = Form(tuple(map(len, dens)), pivots, len(inputs), len(outputs))
+    a, b = (model[k].matrix(form.order, n) for k, n in (("a", form.order), ("b", form.inputs)))
+    c, d = (model[k].matrix(form.outputs, n) for k, n in (("c", form.order), ("d", form.inputs)))
+    direct = np.column_stack((d, model["offsets"].vector(form.outputs)))
+    theta = frozen(np.concatenate([*dens, c.ravel(), b.ravel(), direct.ravel()]))
+    if not np.array_equal(a, form.matrices(theta).a + bool(dt) * np.eye(form.order)):
+        raise model["a"].wrong("the matrix that the sections describe")
+    return StateSpaceRunner(
+        StateSpace(a, b, c, d, dt=dt, inputs=inputs, outputs=outputs),
+        form,
+        theta,
+        model["cov"].matrix(form.size, form.size, finite=False),
+        _read_hold(model, len(inputs)),
+        model["initial"].choice(RULES),
+        model["settled"].flag(),
+    )
+
+
+def _write_equation(runner: EquationRunner) -> dict[str, Any]:
+    return {
+        "text": runner.model.text,
+        "values": runner.model.params,
+        "constants": runner.constants,
+        "hold": runner.hold,
+        "initial": runner.rule,
+        "first_state": runner.first_samples,
+    }
+
+
+def _read_equation(model: Field, inputs: Names, outputs: Names) -> EquationRunner:
+    values, constants = model["values"].by_name(Field.finite), model["constants"].names()
+    equation = Equation(model["text"].text(), values, inputs=inputs, outputs=outputs)
+    if equation.inputs != inputs:
+        raise model["text"].wrong("a formula in the fit's own inputs")
+    if not set(constants) <= set(values):
+        raise model["constants"].wrong("names among the values")
+    dynamics, initial = equation.dynamics, model["initial"]
+    is_rule = isinstance(initial.value, str)
+    rule = initial.choice(RULES) if is_rule else initial.by_name(Field.finite)
+    first = model["first_state"].by_name(Field.number)
+    if set(first) != set(dynamics.state_names):
+        raise model["first_state"].wrong("a value for each state")
+    hold = _read_hold(model, len(inputs) * dynamics.is_continuous)
+    return EquationRunner(equation, check_initial(dynamics, rule), first, constants, hold)
+
+
+def _write_noise(noise: Arma | None) -> dict[str, Any] | None:
+    return None if noise is None else {"ar": noise.ar, "ma": noise.ma}
+
+
+def _read_noise(noise: Field) -> Arma:
+    for name in ("ar", "ma"):
+        if len(noise[name].items()) > MOST_NOISE_ORDER:
+            raise noise[name].wrong(f"a list of at most {MOST_NOISE_ORDER}")
+    # Writable, as a fit's are, or the kernels would be compiled a second time.
+    return Arma(noise["ar"].vector().copy(), noise["ma"].vector().copy())
+
+
+def _read_hold(model: Field, count: int) -> Names:
+    return tuple(each.choice(HOLDS) for each in model["hold"].items(count))
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One kind of model in the format."""
+
+    runner: type
+    write: Callable[[Any], dict[str, Any]]
+    read: Callable[[Field, Names, Names], Runner]
+
+
+KINDS = {
+    "transfer function": Kind(LinearRunner, _write_transfer, _read_transfer),
+    "time series": Kind(SeriesRunner, _write_series, _read_series),
+    "state space": Kind(StateSpaceRunner, _write_state_space, _read_state_space),
+    "equation": Kind(EquationRunner, _write_equation, _read_equation),
+}
