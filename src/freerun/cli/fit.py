@@ -8,6 +8,7 @@ import click
 
 import freerun
 from freerun.cli import options, values
+from freerun.cli.files import read_records
 from freerun.cli.output import as_json, save_plot
 from freerun.cli.structures import choose_estimator
 
@@ -17,7 +18,7 @@ Examples:
   freerun fit river.csv --outputs flow --inputs rain --poles 2 --zeros 2 \\
       --rows :365 --validate 365: --plot river.png
   freerun fit step.csv --outputs temperature --inputs heater --process 1
-  freerun fit furnace.csv --outputs co2 --inputs gas --bj 3,0,2,1,3
+  freerun fit furnace.csv --outputs co2 --inputs gas --bj 3,0,2,1,3 --save model.json
   freerun fit arm.csv --outputs x,y --inputs a,b --states auto --continuous
   freerun fit motor.csv --outputs speed --inputs volts --narx 3 --degree 2
   freerun fit counts.csv --outputs y --equation "y[n] = r*y[n-1]*(1 - y[n-1])"
@@ -36,7 +37,13 @@ Examples:
     help="Validate by N-step prediction, not the free run.",
 )
 @click.option("--json", "json_output", is_flag=True, help="Print one JSON object, not the summary.")
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the fit as JSON, for freerun simulate and freerun.load.",
+)
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write a figure.")
+@click.option("--report", type=click.Path(dir_okay=False), help="Write an HTML report.")
 def fit(
     files: tuple[str, ...],
     rows: slice | None,
@@ -44,7 +51,9 @@ def fit(
     warmup: int | None,
     horizon: int | None,
     json_output: bool,
+    save: Path | None,
     plot: Path | None,
+    report: str | None,
     **arguments: Any,
 ) -> None:
     """Fit one model to the experiments in the CSV files.
@@ -56,7 +65,7 @@ def fit(
             raise click.UsageError(f"{flag} needs --validate")
     estimator = choose_estimator(options.given(options.MODEL, arguments))
     reading = options.given(options.READING, arguments)
-    records = [freerun.read(file, **reading) for file in files]
+    records = read_records(files, reading)
     if isinstance(validate, str):
         held_out = [freerun.read(validate, **reading)]
     else:
@@ -73,5 +82,9 @@ def fit(
         click.echo(as_json(result, validation, search))
     else:
         click.echo("\n\n".join(part.summary() for part in (found, validation) if part))
+    if save is not None:
+        result.save(save)
+    if report is not None:
+        found.report(report, validation)
     if plot is not None:
         save_plot(result, validation, plot)

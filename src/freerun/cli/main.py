@@ -6,8 +6,18 @@ import click
 
 from freerun import __version__
 from freerun.cli.fit import fit
+from freerun.cli.show import show
 from freerun.cli.signal import signal
+from freerun.cli.simulate import simulate
 from freerun.errors import Error
+
+EXAMPLES = """\b
+Examples:
+  freerun fit river.csv --outputs flow --inputs rain --save model.json
+  freerun simulate model.json forecast.csv --to flow.csv
+  freerun signal prbs --samples 1000 --hold 5 --to input.csv
+  freerun fit --help
+"""
 
 
 class Commands(click.Group):
@@ -21,7 +31,10 @@ class Commands(click.Group):
 
 
 @click.group(
-    cls=Commands, commands=[fit, signal], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=Commands,
+    epilog=EXAMPLES,
+    commands=[fit, show, simulate, signal],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="freerun")
 def main() -> None:

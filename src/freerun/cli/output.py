@@ -1,16 +1,20 @@
-"""A result as JSON, or as a picture in a file."""
+"""A result as JSON, as CSV, or as a picture in a file."""
 
+import csv
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
     from freerun import Fit, Identification, Validation
+
+# A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def as_json(fit: "Fit", validation: "Validation | None", search: "Identification | None") -> str:
@@ -33,6 +37,19 @@ def as_json(fit: "Fit", validation: "Validation | None", search: "Identification
     if search is not None:
         result["structures"] = [asdict(row) for row in search.rows]
     return json.dumps(_plain(result), indent=2, allow_nan=False)
+
+
+def write_csv(
+    to: IO[str], names: Sequence[str], times: Iterable[float], rows: Iterable[Sequence[float]]
+) -> None:
+    """A column of time, and then the values with all their digits."""
+    cells = ["'" * name.lstrip().startswith(FORMULA_STARTS) + name for name in names]
+    # Some spreadsheets split at semicolons and tabs, which would bare the rest of a name.
+    is_splittable = any(mark in name for name in names for mark in ";\t\r")
+    quoting: Any = csv.QUOTE_ALL if is_splittable else csv.QUOTE_MINIMAL
+    csv.writer(to, lineterminator="\n", quoting=quoting).writerow(cells)
+    writer = csv.writer(to, lineterminator="\n")
+    writer.writerows((f"{time:.15g}", *row) for time, row in zip(times, rows, strict=True))
 
 
 def save_plot(fit: "Fit", validation: "Validation | None", path: Path) -> None:

@@ -1,6 +1,5 @@
 """`freerun signal`: write an input for an experiment."""
 
-import csv
 import inspect
 import math
 from typing import IO, Any
@@ -9,6 +8,7 @@ import click
 
 import freerun
 from freerun.cli import values
+from freerun.cli.output import write_csv
 
 EXAMPLES = """\b
 Examples:
@@ -44,6 +44,4 @@ def signal(kind: str, dt: float, name: str, to: IO[str], **arguments: Any) -> No
         if key not in accepted:
             raise click.UsageError(f"--{key} does not apply to {kind}")
     levels = generate(**keywords, **({"dt": dt} if "dt" in accepted else {}))
-    writer = csv.writer(to, lineterminator="\n")
-    writer.writerow(["time", name])
-    writer.writerows((f"{k * dt:.15g}", level) for k, level in enumerate(levels.tolist()))
+    write_csv(to, ["time", name], (k * dt for k in range(len(levels))), levels[:, None].tolist())
