@@ -178,6 +178,12 @@ class Data:
         ]
         return draw([panels], self.time_unit, ax)
 
+    def _repr_html_(self) -> str:
+        from freerun.display.markup import cell, channel_table, paragraph
+
+        groups = {"output": (self.outputs, self.y), "input": (self.inputs, self.u)}
+        return cell([paragraph(repr(self)[1:-1]), channel_table(groups)])
+
     def __repr__(self) -> str:
         unit = f" {self.time_unit}" if self.time_unit else ""
         sampling = "uneven" if self.dt is None else f"dt {self.dt:g}{unit}"

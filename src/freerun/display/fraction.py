@@ -15,11 +15,25 @@ def polynomial_text(coefficients: Iterable[float], variable: str) -> str:
     return text or "0"
 
 
+def lag_text(coefficients: Iterable[float]) -> str:
+    """Such as "1 - 0.5 q^-1", from the coefficients after the leading 1."""
+    terms = (
+        f" {'-' if value < 0 else '+'} {abs(value):.4g} q^-{lag}"
+        for lag, value in enumerate(coefficients, 1)
+        if value
+    )
+    return "1" + "".join(terms)
+
+
 def fraction_text(
     before: str, num: Iterable[float], den: Iterable[float], variable: str, after: str
 ) -> str:
     """A fraction on three lines, with text on either side of its bar."""
-    top, bottom = polynomial_text(num, variable), polynomial_text(den, variable)
+    return stacked(before, polynomial_text(num, variable), polynomial_text(den, variable), after)
+
+
+def stacked(before: str, top: str, bottom: str, after: str) -> str:
+    """One text over another, with a bar between them."""
     width, margin = max(len(top), len(bottom)), " " * len(before)
     lines = (
         margin + top.center(width),

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from freerun.arrays import Array, Indices
+from freerun.display.canvas import add_legend, given_axes, new_figure
 from freerun.display.units import suitable_unit
-from freerun.errors import DataError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +24,17 @@ STYLES: dict[str, dict[str, Any]] = {
     "input": {"color": "tab:green", "linewidth": 1.0},
     "held input": {"color": "tab:green", "linewidth": 1.0, "drawstyle": "steps-post"},
 }
+# Above the panel, opposite its title, where a legend hides no data.
+ABOVE = {
+    "loc": "lower right",
+    "bbox_to_anchor": (1, 1),
+    "ncols": 3,
+    "borderaxespad": 0,
+    "frameon": False,
+    "columnspacing": 0.8,
+    "handlelength": 1.2,
+    "handletextpad": 0.4,
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,7 @@ class Trace:
     values: Array
     role: str
     label: str | None = None
+    colour: int | None = None  # in the colour cycle, in place of the role's own
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ class Panel:
     title: str = ""
     minor: bool = False
     shaded_until: float | None = None
+    own_legend: bool = False  # otherwise the first panel's serves all
 
 
 def draw(columns: Sequence[Sequence[Panel]], time_unit: str | None, ax: Any = None) -> "Figure":
@@ -54,23 +67,13 @@ def draw(columns: Sequence[Sequence[Panel]], time_unit: str | None, ax: Any = No
     else:
         columns, axes = _given_axes(columns, ax)
     for panels, column in zip(columns, axes.T, strict=True):
-        factor, label = _time_axis(panels[0].traces[0].t, time_unit)
+        t = panels[0].traces[0].t
+        factor, label = time_axis(float(t[-1] - t[0]), time_unit)
         for panel, axis in zip(panels, column, strict=True):
             _draw_panel(axis, panel, factor)
+            if panel.own_legend or axis is axes[0, 0]:
+                add_legend(axis, ABOVE)
         column[-1].set_xlabel(label, parse_math=False)
-    if any(trace.label for trace in columns[0][0].traces):
-        # Above the panel, opposite its title, where it hides no data.
-        axes[0, 0].legend(
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            ncols=2,
-            borderaxespad=0,
-            frameon=False,
-            fontsize="small",
-            columnspacing=0.8,
-            handlelength=1.2,
-            handletextpad=0.4,
-        )
     return axes[0, 0].figure
 
 
@@ -89,37 +92,24 @@ def extremes(values: Array) -> Indices:
 
 
 def _new_axes(columns: Sequence[Sequence[Panel]]) -> np.ndarray:
-    import matplotlib.pyplot as plt
-
     heights = [1.1 if panel.minor else 2.4 for panel in columns[0]]
-    _, axes = plt.subplots(
-        len(heights),
-        len(columns),
-        sharex="col",
-        squeeze=False,
-        height_ratios=heights,
-        figsize=(min(5 + 4 * len(columns), 24), sum(heights) + 1),
-        layout="constrained",
+    figure = new_figure(min(5 + 4 * len(columns), 24), sum(heights) + 1)
+    return figure.subplots(
+        len(heights), len(columns), sharex="col", squeeze=False, height_ratios=heights
     )
-    return axes
 
 
 def _given_axes(
     columns: Sequence[Sequence[Panel]], ax: Any
 ) -> tuple[Sequence[Sequence[Panel]], np.ndarray]:
-    axes = np.asarray(ax, dtype=object)
     major = [[panel for panel in panels if not panel.minor] for panels in columns]
     choices = {len(each) * len(each[0]): each for each in (major, columns)}
-    if axes.size not in choices:
-        raise DataError(
-            f"this plot takes {' or '.join(map(str, choices))} Axes but ax has {axes.size}; "
-            "pass that many, or leave ax out"
-        )
-    return choices[axes.size], axes.reshape(-1, len(columns))
+    axes = given_axes(ax, list(choices), len(columns))
+    return choices[axes.size], axes
 
 
-def _time_axis(t: Array, unit: str | None) -> tuple[float, str]:
-    span = float(t[-1] - t[0])
+def time_axis(span: float, unit: str | None) -> tuple[float, str]:
+    """The factor for the times on an axis of this length, and its label."""
     factor = 1.0
     if not OWN_UNIT_SPANS[0] <= span < OWN_UNIT_SPANS[1]:
         factor, unit = suitable_unit(span, unit)
@@ -143,6 +133,8 @@ def _draw_panel(axis: "Axes", panel: Panel, factor: float) -> None:
 
 def _draw_trace(axis: "Axes", trace: Trace, factor: float) -> None:
     style = STYLES[trace.role]
+    if trace.colour is not None:
+        style = style | {"color": f"C{trace.colour}"}
     values = np.where(np.isfinite(trace.values), trace.values, np.nan)
     known = np.flatnonzero(~np.isnan(values))
     rows = extremes(values)

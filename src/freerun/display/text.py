@@ -18,7 +18,7 @@ def rounded_to_error(value: float, error: float) -> tuple[str, str]:
     if exponent - place >= MOST_DIGITS:
         return f"{value:.{MOST_DIGITS}g}", f"{error:.{ERROR_DIGITS}g}"
     if value != 0 and abs(value) < 10.0 ** (place + 1) / 2:
-        return f"{value:.2g}", f"{error:.{ERROR_DIGITS}g}"  # it would round to nothing
+        return _two_digits(value), _two_digits(error)  # the value would round to nothing
     scale = 0 if exponent in PLAIN_EXPONENTS else exponent
     suffix = f"e{scale:+03d}" if scale else ""
     texts = [
@@ -42,6 +42,10 @@ def table(rows: Sequence[Sequence[str]], align: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _two_digits(number: float) -> str:
+    return f"{float(f'{number:.{ERROR_DIGITS}g}'):g}"
 
 
 def _exponent(number: float, digits: int) -> int:

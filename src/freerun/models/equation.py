@@ -98,6 +98,12 @@ class Equation:
         edges = np.array([0, len(opening.drive)])
         return dynamics.step.run(parameters, opening.drive, state[None], edges)
 
+    def _repr_html_(self) -> str:
+        from freerun.display.markup import cell, table, verbatim
+
+        values = [(name, f"{value:.6g}") for name, value in self.params.items()]
+        return cell([verbatim(str(self)), table([("parameter", "value"), *values], "<>")])
+
     def __str__(self) -> str:
         return textwrap.dedent(self.text).strip()
 

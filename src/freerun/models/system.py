@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from freerun.models.bank import Stamps
 from freerun.models.export import SCIPY_ZERO, check_pade, python_control
 from freerun.models.matrices import Matrices
 from freerun.models.ratio import Ratio
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Sample times this close are the same one, printed to different digits.
 SAME_STEP = 1e-6
@@ -101,6 +104,30 @@ class LinearSystem(ABC):
             return signal.TransferFunction(path.num, path.den, **timing)
         system = self._matrices(pade)
         return signal.StateSpace(*map(np.array, (system.a, system.b, system.c, system.d)), **timing)
+
+    def plot_step(self, ax: Any = None, *, until: float | None = None) -> "Figure":
+        """Draw each path's response to a unit step, up to the time `until`."""
+        from freerun.models.pictures import Subject, step_figure
+
+        return step_figure([Subject(self)], None, until, ax)
+
+    def plot_bode(self, ax: Any = None, *, omega: Any = None) -> "Figure":
+        """Draw each path's gain and phase, at `omega` in radians per unit of time."""
+        from freerun.models.pictures import Subject, bode_figure
+
+        return bode_figure([Subject(self)], None, omega, ax)
+
+    def plot_poles(self, ax: Any = None) -> "Figure":
+        """Draw the poles and zeros, with the edge of stability."""
+        from freerun.models.pictures import Subject, pole_figure
+
+        return pole_figure([Subject(self)], None, ax)
+
+    def _repr_html_(self) -> str:
+        from freerun.display.markup import cell
+        from freerun.models.typeset import model_html
+
+        return cell([model_html(self)])
 
     def _ramped(self, hold: Any) -> list[bool]:
         return [each == "foh" for each in as_holds(hold, self._inputs)]

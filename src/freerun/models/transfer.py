@@ -167,14 +167,17 @@ class TransferFunction(LinearSystem):
         nested = self._each(value)
         return np.array(nested) if isinstance(nested, list) else nested
 
+    def delay_text(self, path: Ratio) -> str:
+        """A path's dead time as a factor, such as "exp(-2 s)"; empty without one."""
+        if not path.delay:
+            return ""
+        return f"z^-{round(path.delay / self._dt)}" if self._dt else f"exp(-{path.delay:.4g} s)"
+
     def __str__(self) -> str:
         blocks = []
         for output, row in zip(self._outputs, self._paths, strict=True):
             for i, (name, path) in enumerate(zip(self._inputs, row, strict=True)):
-                late = ""
-                if path.delay:
-                    steps = round(path.delay / (self._dt or 1))
-                    late = f"z^-{steps} " if self._dt else f"exp(-{path.delay:.4g} s) "
+                late = f"{self.delay_text(path)} ".lstrip()
                 lead = f"{output} = " if i == 0 else " " * len(output) + " + "
                 variable = "z" if self._dt else "s"
                 blocks.append(fraction_text(lead, path.num, path.den, variable, f" {late}{name}"))

@@ -1,11 +1,14 @@
 """What the plots of a result show."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from freerun.arrays import Array
 from freerun.data.record import Data, shared_time_unit
+from freerun.display.charts import Chart, Curve, draw_charts
 from freerun.display.plots import Panel, Trace, draw
+from freerun.results.residuals import LEVEL, Check, ResidualChecks
 from freerun.results.scores import score
 
 if TYPE_CHECKING:
@@ -31,3 +34,26 @@ def comparison_figure(
             panels.append(Panel("residual", residuals, minor=True, shaded_until=warmup_end))
         columns.append(panels)
     return draw(columns, shared_time_unit(records), ax)
+
+
+def correlation_figure(checks: ResidualChecks, ax: Any) -> "Figure":
+    """A row per output: the errors against their own past, then against each input."""
+    errors = "one-step errors" if checks.one_step else "residuals"
+    grid: dict[str, list[Chart]] = {}
+    for check in checks.checks:
+        grid.setdefault(check.output, []).append(_correlation_chart(check, errors))
+    return draw_charts(list(grid.values()), ax, 2.8)
+
+
+def _correlation_chart(check: Check, errors: str) -> Chart:
+    if check.input is None:
+        other, finding = "their past", "white" if check.passed else "coloured"
+    else:
+        other, finding = check.input, "unrelated" if check.passed else "correlated"
+    if math.isnan(check.p_value):
+        finding = "not tested"
+    curve = Curve(check.lags, check.correlation, "stems", band=(-check.band, check.band))
+    title = f"{errors} and {other}: {finding}"
+    return Chart(
+        (curve,), "lag (samples)", f"{check.output}\ncorrelation, {1 - LEVEL:.0%} band", title
+    )

@@ -152,7 +152,7 @@ class Fit(Comparison):
         return step_figure([subject_of(self)], self.time_unit, until, ax)
 
     def plot_bode(self, ax: Any = None, *, omega: Any = None) -> "Figure":
-        """Draw each path's gain and phase with a 95% band, at `omega` in radians per unit of time."""
+        """Draw each path's gain and phase with a 95% band, at `omega` in radians per time unit."""
         from freerun.models.pictures import bode_figure
         from freerun.results.bands import subject_of
 

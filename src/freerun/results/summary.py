@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from freerun.data.record import Data, shared_time_unit
+from freerun.display.fraction import lag_text, stacked
 from freerun.display.text import counted, rounded_to_error, table
 from freerun.display.units import suitable_unit
 from freerun.models.estimate import Quantity
@@ -12,8 +13,10 @@ from freerun.results.scores import Comparison
 
 if TYPE_CHECKING:
     from freerun.results.fit import Fit
+    from freerun.results.validation import Validation
 
 WIDTH = 88
+SCORE_ALIGN, VALUE_ALIGN = "<>>>>", "<>><"
 MOST_INITIAL_ROWS = 12  # more would bury the parameters
 # The parameters of linear models that are times (1) or rates (-1).
 TIME_POWERS = {"delay": 1, "tau": 1, "tau_zero": 1, "omega": -1}
@@ -21,15 +24,48 @@ TIME_POWERS = {"delay": 1, "tau": 1, "tau_zero": 1, "omega": -1}
 
 def fit_summary(fit: "Fit") -> str:
     """The data, the model, its values, the scores, then how it was found and how it ended."""
-    driven = f" from {', '.join(fit.inputs)}" if fit.inputs else ""
+    values = [row for group in value_groups(fit) for row in (("",) * 4, *group)][1:]
     sections = [
-        f"Fit of {', '.join(fit.outputs)}{driven}: {describe_records(fit.records)}",
+        f"{fit_title(fit)}: {fit_sampling(fit)}",
         textwrap.indent(str(fit.model).strip("\n"), "    "),
-        _value_table(fit),
-        score_table(fit),
-        _health(fit),
+        textwrap.indent(noise_text(fit), "    "),
+        table(values, VALUE_ALIGN) if values else "",
+        table(score_rows(fit), SCORE_ALIGN),
+        wrapped([*health_lines(fit), *(f"warning: {message}" for message in fit.warnings)]),
     ]
     return "\n\n".join(section for section in sections if section)
+
+
+def validation_summary(validation: "Validation") -> str:
+    scores = table(score_rows(validation), SCORE_ALIGN)
+    verdict = wrapped([validation.checks.verdict])
+    return f"Validation: {validation_title(validation)}\n\n{scores}\n\n{verdict}"
+
+
+def fit_title(fit: "Fit") -> str:
+    driven = f" from {', '.join(fit.inputs)}" if fit.inputs else ""
+    return f"Fit of {', '.join(fit.outputs)}{driven}"
+
+
+def fit_sampling(fit: "Fit") -> str:
+    return describe_records(fit.records)
+
+
+def validation_title(validation: "Validation") -> str:
+    warmup = f", after a warm-up of {validation.warmup}" if validation.warmup else ""
+    return f"{validation._run_label()} on {describe_records(validation.records)}{warmup}"
+
+
+def noise_text(fit: "Fit") -> str:
+    """Each output's noise model as polynomials in the lag; empty without one."""
+    # The model of a time series is its noise model already.
+    noises = getattr(fit._estimate.runner, "noise", ()) if fit.inputs else ()
+    blocks = [
+        stacked(f"noise on {output} = ", lag_text(noise.ma), lag_text(noise.ar), " white noise")
+        for output, noise in zip(fit.outputs, noises, strict=False)
+        if noise and len(noise.ar) + len(noise.ma)
+    ]
+    return "\n\n".join(blocks)
 
 
 def describe_records(records: Sequence[Data]) -> str:
@@ -45,12 +81,12 @@ def describe_records(records: Sequence[Data]) -> str:
     return f"{samples}, {'every' if unit else 'dt'} {' to '.join(spoken)}"
 
 
-def score_table(comparison: Comparison) -> str:
+def score_rows(comparison: Comparison) -> Sequence[Sequence[str]]:
     rows = [("output", "RT2", "fit %", "RMSE", "bias")]
     for name, each in zip(comparison.outputs, comparison.output_scores, strict=True):
         ratios = (_ratio(each.rt2, 4), _ratio(each.fit_percent, 1))
         rows.append((name, *ratios, f"{each.rmse:.3g}", f"{each.bias:.2g}"))
-    return table(rows, "<>>>>")
+    return rows
 
 
 def _ratio(value: float, decimals: int) -> str:
@@ -62,7 +98,8 @@ def _spoken_time(time: float, unit: str | None) -> str:
     return f"{time * factor:.4g} {label}".rstrip()
 
 
-def _value_table(fit: "Fit") -> str:
+def value_groups(fit: "Fit") -> list[list[tuple[str, ...]]]:
+    """The parameters, derived figures and initial states, each under a row of headings."""
     # In a formula, "tau" is whatever its author means by it.
     powers = TIME_POWERS if hasattr(type(fit.model), "poles") else {}
     stderr = fit.stderr
@@ -76,13 +113,17 @@ def _value_table(fit: "Fit") -> str:
         "derived": list(fit.derived.values()),
         "initial state": initial if len(initial) <= MOST_INITIAL_ROWS else [],
     }
-    rows: list[tuple[str, ...]] = []
-    for heading, quantities in groups.items():
-        if quantities:
-            rows += [("",) * 4, (heading, "value", "std. error", "")]
-            exact = "fixed" if heading == "parameter" else "0"
-            rows += [_row(quantity, fit.time_unit, exact) for quantity in quantities]
-    return table(rows[1:], "<>><") if rows else ""
+    return [
+        [
+            (heading, "value", "std. error", ""),
+            *(
+                _row(each, fit.time_unit, "fixed" if heading == "parameter" else "0")
+                for each in rows
+            ),
+        ]
+        for heading, rows in groups.items()
+        if rows
+    ]
 
 
 def _initial_values(fit: "Fit") -> list[Quantity]:
@@ -105,15 +146,15 @@ def _row(quantity: Quantity, unit: str | None, exact: str) -> tuple[str, ...]:
     return quantity.name, value, exact if quantity.stderr == 0 else f"± {error}", label
 
 
-def _health(fit: "Fit") -> str:
+def health_lines(fit: "Fit") -> list[str]:
+    """The verdict on the residuals, the settings, and how the search ended."""
     details = fit.details
     ending = "converged" if fit.converged else "NOT CONVERGED"
     if iterations := details.pop("iterations", None):
         ending += f" after {counted(iterations, 'iteration')}"
     settings = (f"{name}: {text}" for name, value in details.items() if (text := _detail(value)))
     ending += "" if fit.warnings else ", no warnings"
-    warnings = (f"warning: {message}" for message in fit.warnings)
-    return wrapped([fit.checks.verdict, "; ".join(settings), ending, *warnings])
+    return [fit.checks.verdict, "; ".join(settings), ending]
 
 
 def wrapped(lines: Sequence[str]) -> str:

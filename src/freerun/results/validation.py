@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from freerun.models.estimate import Runner
 from freerun.results.scores import Comparison
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from freerun.results.residuals import ResidualChecks
 
 
@@ -38,11 +40,21 @@ class Validation(Comparison):
 
     def summary(self) -> str:
         """The scores and the verdict on the residuals, as text."""
-        from freerun.results.summary import describe_records, score_table, wrapped
+        from freerun.results.summary import validation_summary
 
-        warmup = f", after a warm-up of {self.warmup}" if self.warmup else ""
-        title = f"Validation: {self._run_label()} on {describe_records(self.records)}{warmup}"
-        return f"{title}\n\n{score_table(self)}\n\n{wrapped([self.checks.verdict])}"
+        return validation_summary(self)
+
+    def plot_correlations(self, ax: Any = None) -> "Figure":
+        """Draw `checks`: a row per output, with its residuals against their past and each input."""
+        from freerun.results.figures import correlation_figure
+
+        return correlation_figure(self.checks, ax)
+
+    def _repr_html_(self) -> str:
+        from freerun.display.markup import cell
+        from freerun.results.report import validation_html
+
+        return cell([validation_html(self)])
 
     def __repr__(self) -> str:
         return f"<Validation: {self._run_label()}, RT2 {self.rt2:.4f}, RMSE {self.rmse:.4g}>"

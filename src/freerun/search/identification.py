@@ -1,11 +1,15 @@
 """The result of `identify`: the best fit, and the structures that it was chosen from."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from freerun.display import markup
+from freerun.display.charts import Chart, Curve, draw_charts
 from freerun.display.text import counted, table
 from freerun.linear.modes import white_covariance
 from freerun.linear.rules import Found
@@ -13,9 +17,11 @@ from freerun.results.fit import Fit
 from freerun.search.candidates import Candidate, Field
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 SHOWN = 8  # structures of each output in the summary
+ALIGN = "<>>>>>>>"
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,23 @@ class Identification:
 
     def summary(self) -> str:
         """The leading structures of each output, then the summary of the best fit."""
-        return "\n\n".join([*map(self._ranking, self.best.outputs), self.best.summary()])
+        rankings = map(self._ranking, self.best.outputs)
+        texts = [f"{title}\n\n{table(lines, ALIGN)}" for title, lines in rankings]
+        return "\n\n".join([*texts, self.best.summary()])
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """Draw the leading structures, with their BIC and RT2, on two Axes per output."""
+        return draw_charts([self._charts(output) for output in self.best.outputs], ax, 3.2)
+
+    def report(self, path: str | PathLike[str], validation: Any = None) -> None:
+        """Write the report of the best fit, followed by the ranking."""
+        from freerun.results.report import picture, write_report
+
+        ranking = [*self._tables(), picture(self.plot, "The ranking of structures")]
+        write_report(path, self.best, validation, [markup.heading("Structures tried"), *ranking])
+
+    def _repr_html_(self) -> str:
+        return markup.cell([*self._tables(), self.best._repr_html_()])
 
     def __str__(self) -> str:
         return self.summary()
@@ -58,7 +80,28 @@ class Identification:
     def __repr__(self) -> str:
         return f"<Identification: {counted(len(self.rows), 'structure')}; best {self.best!r}>"
 
-    def _ranking(self, output: str) -> str:
+    def _tables(self) -> list[str]:
+        rankings = map(self._ranking, self.best.outputs)
+        return [markup.paragraph(title) + markup.table(lines, ALIGN) for title, lines in rankings]
+
+    def _charts(self, output: str) -> tuple[Chart, Chart]:
+        rows = [row for row in self.rows if row.output == output][:SHOWN]
+        names = tuple(" / ".join(map(_listed, (r.poles, r.zeros, r.delay))) for r in rows)
+        places, unit = np.arange(len(rows), dtype=float), self.best.time_unit
+
+        def dots(values: list[float]) -> tuple[Curve, Curve]:
+            x = np.array(values)
+            return Curve(x[:1], places[:1], "dots", 1, "chosen"), Curve(x[1:], places[1:], "dots")
+
+        excess, scores = dots([r.bic - rows[0].bic for r in rows]), dots([r.rt2 for r in rows])
+        label = "poles / zeros / delay" + (f" ({unit})" if unit else "")
+        title = f"structures for {output}"
+        return (
+            Chart(excess, "ΔBIC (lower is better)", label, title, "excess", rows=names),
+            Chart(scores, "RT2", "", rows=("",) * len(rows)),
+        )
+
+    def _ranking(self, output: str) -> tuple[str, Sequence[Sequence[str]]]:
         rows = [row for row in self.rows if row.output == output]
         lines = [("", "poles", "zeros", "delay", "RT2", "YIC", "ΔAIC", "ΔBIC")]
         for row in rows[:SHOWN]:
@@ -68,7 +111,7 @@ class Identification:
             lines.append((mark, *structure, f"{row.rt2:.5f}", *(f"{c:.1f}" for c in criteria)))  # type: ignore[arg-type]
         title = f"Structures for {output} from {', '.join(self.best.inputs)}"
         count = f"the first {len(lines) - 1} of {len(rows)} tried"
-        return f"{title}: {count}\n\n{table(lines, '<>>>>>>>')}"
+        return f"{title}: {count}", lines
 
 
 def rows_of(field: Field, output: str, unit: float) -> list[Row]:

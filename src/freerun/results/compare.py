@@ -1,0 +1,91 @@
+"""Several fits in one picture."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from freerun.data.record import Data, shared_time_unit
+from freerun.display.plots import Panel, Trace, draw
+from freerun.errors import DataError, FitError
+from freerun.models.pictures import bode_figure, pole_figure, step_figure
+from freerun.results.bands import subject_of
+from freerun.results.fit import Fit
+from freerun.results.scores import Comparison, score
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+KINDS = ("run", "step", "bode", "poles")
+
+
+def compare(
+    fits: Sequence[Fit] | Mapping[str, Fit],
+    data: Data | Sequence[Data] | None = None,
+    *,
+    kind: str = "run",
+    ax: Any = None,
+) -> "Figure":
+    """Draw a list of fits, or a dict of them by name, on the same Axes.
+
+    `kind` is "run", "step", "bode" or "poles". The free runs are those on `data`, or without it
+    on the records that the fits share.
+    """
+    named = _named(fits)
+    if kind not in KINDS:
+        raise FitError(f"kind is {kind!r}; choose one of: {', '.join(KINDS)}")
+    if kind == "run":
+        return _runs_figure(_runs(named, data), ax)
+    if data is not None:
+        raise FitError(f'kind="{kind}" draws the models alone; leave data out')
+    if len({frozenset(fit.inputs) for fit in named.values()}) > 1:
+        raise FitError('the fits have different inputs; compare them with kind="run"')
+    units = {fit.time_unit for fit in named.values()} - {None}
+    if len(units) > 1:
+        raise DataError("the fits count time in different units; fit them in the same one")
+    subjects, unit = [subject_of(fit, name) for name, fit in named.items()], next(iter(units), None)
+    if kind == "poles":
+        return pole_figure(subjects, unit, ax)
+    return (step_figure if kind == "step" else bode_figure)(subjects, unit, None, ax)
+
+
+def _named(fits: Any) -> dict[str, Fit]:
+    if isinstance(fits, list | tuple):
+        fits = {f"fit {index}": fit for index, fit in enumerate(fits)}
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
+        raise FitError(f"compare takes a list of fits, or a dict of them by name; got {fits!r}")
+    if len({frozenset(fit.outputs) for fit in fits.values()}) > 1:
+        found = "; ".join(f"{name}: {', '.join(fit.outputs)}" for name, fit in fits.items())
+        raise FitError(f"the fits have different outputs ({found}); compare fits of the same ones")
+    return {str(name): fit for name, fit in fits.items()}
+
+
+def _runs(fits: Mapping[str, Fit], data: Any) -> Mapping[str, Comparison]:
+    if data is not None:
+        return {name: fit.validate(data) for name, fit in fits.items()}
+    first = next(iter(fits.values())).records
+    for fit in fits.values():
+        if not (len(fit.records) == len(first) and all(map(_same, fit.records, first))):
+            raise DataError("the fits do not hold the same records; give the data to compare on")
+    return fits
+
+
+def _same(one: Data, other: Data) -> bool:
+    return np.array_equal(one.t, other.t) and np.array_equal(one.y, other.y, equal_nan=True)
+
+
+def _runs_figure(results: Mapping[str, Comparison], ax: Any) -> "Figure":
+    records, columns = next(iter(results.values())).records, []
+    for index, record in enumerate(records):
+        panels, t = [], record.t
+        for output, measured in zip(record.outputs, record.y.T, strict=True):
+            traces, errors = [Trace(t, measured, "measured", "measured")], []
+            for colour, (name, result) in enumerate(results.items()):
+                run = result._runs[index][:, result.outputs.index(output)]
+                label = f"{name}: RT2 {score(measured, run).rt2:.4f}"
+                traces.append(Trace(t, run, "model", label, colour))
+                errors.append(Trace(t, measured - run, "residual", None, colour))
+            panels.append(Panel(output, tuple(traces), own_legend=True))
+            panels.append(Panel("residual", tuple(errors), minor=True))
+        columns.append(panels)
+    return draw(columns, shared_time_unit(records), ax)

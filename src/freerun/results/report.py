@@ -1,0 +1,115 @@
+"""A fit as HTML: a cell in a notebook, or a page to send on."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from freerun.data.record import Data
+from freerun.display import markup
+from freerun.display.canvas import as_png
+from freerun.errors import DataError
+from freerun.models.system import LinearSystem
+from freerun.models.typeset import model_html
+from freerun.results import summary
+from freerun.results.figures import comparison_figure
+from freerun.results.saving.files import _as_path, _cause, _replace
+from freerun.results.scores import Comparison
+from freerun.results.validation import Validation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from freerun.results.fit import Fit
+
+MOST_RECORDS = 12  # pictures of more would make the file too large to send
+
+
+def fit_html(fit: "Fit") -> str:
+    """What `summary` says."""
+    title = markup.heading(f"{summary.fit_title(fit)}: {summary.fit_sampling(fit)}", 4)
+    scores = markup.table(summary.score_rows(fit), summary.SCORE_ALIGN)
+    return "".join([title, *_doubts(fit), *_model(fit), *_values(fit), scores, *_health(fit)])
+
+
+def validation_html(validation: Validation) -> str:
+    return (
+        markup.paragraph(summary.validation_title(validation))
+        + markup.table(summary.score_rows(validation), summary.SCORE_ALIGN)
+        + markup.paragraph(validation.checks.verdict)
+    )
+
+
+def write_report(
+    path: str | PathLike[str], fit: "Fit", validation: Any, appendix: Sequence[str] = ()
+) -> None:
+    """A file that is already there is replaced whole, or not at all."""
+    target, page = _as_path(path), _page(fit, validation, appendix)
+    try:
+        _replace(target.resolve(), page.encode())
+    except (OSError, ValueError) as error:
+        raise DataError(f"cannot write the report to {path}: {_cause(error)}") from error
+
+
+def _page(fit: "Fit", validation: Any, appendix: Sequence[str]) -> str:
+    """`validation` is a `Validation`, the data for one, or None. `appendix` is HTML."""
+    from importlib.metadata import version
+
+    if validation is not None and not isinstance(validation, Validation):
+        validation = fit.validate(validation)
+    verdict = f"{summary.fit_sampling(fit)}. RT2 {fit.rt2:.4f} on the fitted data"
+    verdict += f", {validation.rt2:.4f} in validation." if validation else "; not validated."
+    parts = [markup.paragraph(verdict), *_doubts(fit), markup.heading("Model"), *_model(fit)]
+    if fit.time_unit:
+        parts.append(markup.paragraph(f"The model counts time in {fit.time_unit}."))
+    parts += [markup.heading("Parameters"), *_values(fit), markup.heading("Fit")]
+    parts += [markup.table(summary.score_rows(fit), summary.SCORE_ALIGN), *_runs(fit)]
+    if validation:
+        parts += [markup.heading("Validation"), validation_html(validation), *_runs(validation)]
+    parts += [markup.heading("Health"), *_health(fit)]
+    parts.append(picture(fit.plot_correlations, "Correlations of the residuals"))
+    if isinstance(fit.model, LinearSystem):
+        parts.append(markup.heading("Dynamics"))
+        if fit.inputs:
+            parts += [picture(fit.plot_step, "Step response"), picture(fit.plot_bode, "Bode plot")]
+        parts.append(picture(fit.plot_poles, "Poles and zeros"))
+    footer = f"Written by freerun {version('freerun')}. ± is one standard error."
+    return markup.page(summary.fit_title(fit), [*parts, *appendix], footer)
+
+
+def picture(drawing: Callable[[], "Figure"], description: str) -> str:
+    return markup.picture(*as_png(drawing), description)
+
+
+def _doubts(fit: "Fit") -> list[str]:
+    ending = [] if fit.converged else ["The fit did not converge."]
+    return [markup.notice(text) for text in (*ending, *(f"Warning: {w}" for w in fit.warnings))]
+
+
+def _model(fit: "Fit") -> list[str]:
+    noise = summary.noise_text(fit)
+    return [model_html(fit.model), markup.verbatim(noise) if noise else ""]
+
+
+def _values(fit: "Fit") -> list[str]:
+    return [markup.table(rows, summary.VALUE_ALIGN) for rows in summary.value_groups(fit)]
+
+
+def _health(fit: "Fit") -> list[str]:
+    return [markup.paragraph(line) for line in summary.health_lines(fit)]
+
+
+def _runs(result: Comparison) -> list[str]:
+    """A picture per record, each as wide as the page."""
+    if not isinstance(result.records[0], Data):
+        return [markup.paragraph("This fit was loaded from a file, which holds no data to draw.")]
+    parts: list[str] = []
+    count, label = len(result.records), result._run_label()
+    for index, (record, run) in enumerate(zip(result.records, result._runs, strict=False)):
+        if index == MOST_RECORDS:
+            return [*parts, markup.paragraph(f"The first {index} of {count} records are shown.")]
+        if count > 1:
+            parts.append(markup.heading(f"Record {index}", 3))
+        drawing = partial(comparison_figure, [record], [run], label, result._unscored, None)
+        parts.append(picture(drawing, f"Measurements, {label} and residuals"))
+    return parts
