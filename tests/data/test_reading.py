@@ -67,22 +67,21 @@ def test_inputs_are_filled_on_request_and_outputs_never(read_text, fill, value):
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [
-        ("t,flow\n0,1\n", {"outputs": "Flow"}, 'log.csv; it has: t, flow. Did you mean "flow"'),
+        ("t,flow\n0,1\n", {"outputs": "Flw"}, 'log.csv; it has: t, flow. Did you mean "flow"'),
         ("t,u,y\n0,,1\n1,1,2\n", {"inputs": "u"}, "fill"),
         ("t,u,y\n0,,1\n1,1,2\n", {"inputs": "u", "fill": "previous"}, "missing at sample 0"),
-        ('t,y\n0,1\n1,"2,5"\n', {}, '"2,5" in data row 2'),
-        ("t,y\n0,1,5\n1,2,5\n", {}, "Expected 2 fields"),
-        ("t;y\n0;1\n", {}, "semicolons"),
+        ("t,y\n0,1\n1,2x\n", {}, '"2x" in data row 2'),
+        ("t,y\n0,1,5\n1,2,5\n", {}, "more values in data row 1"),
+        ("t\ty\n0\t1,234\n1\t2,500\n", {}, "decimal="),
         ("t,y,y\n0,1,2\n", {}, "more than one"),
         ("t,day,y\n0,1,2\n", {}, "several columns"),
         ("t,y\n0,1\n,2\n", {}, "needs its time"),
         ("t,y\n0,1\n2,1\n1,1\n", {}, "backward"),
-        ("date,y\n2024-01-01,1\ntotal,2\n", {}, "not a date"),
+        ("date,y\n2024-01-01,1\nsoon,2\n", {}, "not a date"),
         ("t,y\n0,\n1,\n", {}, "no values"),
-        ("Report,\nt,y\n0,1\n", {}, "first row"),
         ("t,y\n", {}, "no rows"),
         ("", {}, "empty"),
-        (b"t,y \xb0C\n0,1\n", {}, "UTF-8"),
+        ("t,y\n2024-10-27 02:30,1\n2024-10-27 02:00,2\n2024-10-27 03:00,2\n", {}, "timezone"),
     ],
 )
 def test_unusable_file_is_refused_with_its_cause(read_text, text, options, cause):

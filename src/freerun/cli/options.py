@@ -27,6 +27,9 @@ READING = [
     Option(["--missing"], multiple=True, metavar="MARK", help="A value that marks a gap."),
     Option(["--fill"], type=values.FILL, help="How to close gaps in the inputs."),
     Option(["--dayfirst/--monthfirst"], default=None, help="How to read 03/04/2026."),
+    Option(["--decimal"], type=Choice([".", ","]), help="The decimal mark, to settle 1,234."),
+    Option(["--timezone"], metavar="ZONE", help="That of local dates, such as Europe/Paris."),
+    Option(["--sheet"], metavar="NAME|N", help="A workbook's sheet, by name or from 0."),
 ]
 
 MODEL = [

@@ -1,55 +1,124 @@
-"""Comma-separated text with one row of names."""
+"""Delimited text as people and instruments save it."""
 
+import csv
+import io
+import re
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
 
+import charset_normalizer
 import pandas as pd
 
+from freerun.data.cells import evident_decimal, is_value, is_word
+from freerun.data.layout import HEAD_ROWS, Layout, find_layout
+from freerun.data.table import Table, laid_out
 from freerun.errors import DataError
 
-EXPECTED = "expected comma-separated values under one row of column names"
-OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars"}
+ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]  # what editors and spreadsheets write
+SEPARATORS = ("\t", ";", "|", ",", " ")  # a tie goes to the one less likely to be inside a cell
+HEAD_BYTES = 1 << 20
+SAMPLE_LINES = 20
 
 
-def read_delimited(path: Path) -> pd.DataFrame:
-    """The file's columns under their names as written, repeats included."""
+def utf8_of(path: Path) -> bytes:
+    """The text of a file, in UTF-8."""
+    text = charset_normalizer.from_path(
+        path, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False
+    ).best()
+    if text is None:
+        raise DataError(f"{path.name} is not text that can be read; save it as CSV UTF-8")
+    return text.output()
+
+
+def read_delimited(path: Path, decimal: str | None) -> list[Table]:
+    """Study the first lines, then leave the rest to one pass of pandas' parser."""
+    content = utf8_of(path)
+    lines = content[:HEAD_BYTES].splitlines(keepends=True)[:HEAD_ROWS]
+    head = [line.decode(errors="ignore") for line in lines]
+    if not "".join(head).strip():
+        raise DataError(f"{path.name} is empty")
     try:
-        with path.open("rb") as file:
-            names = _first_rows(file, 1)
-            _require_commas(names, path)
-            # Left to itself, pandas shifts the names when the first row of values is longer.
-            _first_rows(file, 2)
-            frame = pd.read_csv(
-                file,
-                skipinitialspace=True,
-                skip_blank_lines=len(names) > 1,  # in a lone column, a blank line is a gap
-                low_memory=False,
-            )
-    except UnicodeDecodeError:
-        raise DataError(f"{path.name} is not UTF-8 text; save it as CSV UTF-8") from None
-    except pd.errors.EmptyDataError:
-        raise DataError(f"{path.name} is empty; {EXPECTED}") from None
-    except pd.errors.ParserError as error:
+        separator = _separator(head)
+        rows, ends = _split(head, separator)
+        scope = _scope_header(rows)
+        layout = Layout(2, tuple(rows[0][:scope])) if scope else find_layout(rows)
+        body = rows[layout.start :]
+        cells = list(chain.from_iterable(body[-5 * SAMPLE_LINES :]))
+        decimal = decimal or evident_decimal(cells)
+        if not decimal and separator == ";" and any("," in c and is_value(c) for c in cells):
+            decimal = ","  # which is why spreadsheets use semicolons
+        width = max(len(layout.names), *map(len, body), 1)
+        file = io.BytesIO(content)
+        file.seek(sum(map(len, lines[: ends[layout.start]])))
+        frame = pd.read_csv(
+            file,
+            sep=r"\s+" if separator == " " else separator,
+            header=None,
+            names=range(width),
+            decimal="," if decimal == "," and separator != "," else ".",
+            dtype=str if decimal == separator else None,
+            skipinitialspace=True,
+            skip_blank_lines=width > 1,  # in a lone column, a blank line is a gap
+            low_memory=False,
+        )
+    except (pd.errors.ParserError, csv.Error) as error:
         cause = str(error).rpartition("error: ")[2].strip()
-        raise DataError(f"cannot read {path.name} ({cause}); {EXPECTED}") from None
-    if frame.shape[1] != len(names):
-        raise DataError(f"{path.name} starts with a blank line; {EXPECTED}")
-    return frame.set_axis(names, axis=1)
+        raise DataError(
+            f"cannot read the values of {path.name} ({cause}); every row needs the same columns"
+        ) from None
+    _require_names_for_all(frame, layout, path)
+    table = replace(laid_out(path.name, frame, layout), decimal=decimal)
+    if scope:
+        start, step = map(float, rows[1][scope : scope + 2])
+        table = table.with_clock(start + step * table.numbers(table.names[0]), "s")
+    return [table]
 
 
-def _first_rows(file: BinaryIO, count: int) -> list[str]:
-    """Parse `count` rows, rewind, and return the cells of the first."""
-    head = pd.read_csv(
-        file, header=None, nrows=count, dtype=str, na_filter=False, skipinitialspace=True
-    )
-    file.seek(0)
-    return list(head.iloc[0])
+def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows of cells, and the number of lines before each: a quoted cell may span several."""
+    if separator == " ":
+        lines = [re.sub(r"^[#%]\s", "", line).replace("\t", " ").strip() for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, ends = [], [0]
+    for row in reader:
+        rows.append([cell.strip() for cell in row])
+        ends.append(reader.line_num)
+    return rows, ends
 
 
-def _require_commas(names: list[str], path: Path) -> None:
-    for separator, word in OTHER_SEPARATORS.items():
-        if len(names) == 1 and separator in names[0]:
-            raise DataError(
-                f"{path.name} is separated by {word}; save it with commas, "
-                "or load it with pandas.read_csv and pass the DataFrame"
-            )
+def _separator(head: list[str]) -> str:
+    """The one that leaves the least text that is not a value."""
+    lines = [line.strip("\r\n") for line in head if line.strip()]
+    if re.fullmatch(r"[^\d,][^,]*", lines[0]) and all(
+        re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]
+    ):
+        return ";"  # one name above one column with decimal commas
+    sample = lines[len(lines) // 2 :][-SAMPLE_LINES:]
+
+    def misfit(separator: str) -> tuple[bool, int]:
+        rows, _ = _split(sample, separator)
+        parted = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
+        return not parted, sum(len(cell) for row in rows for cell in row if is_word(cell))
+
+    return min(SEPARATORS, key=misfit)
+
+
+def _scope_header(rows: list[list[str]]) -> int:
+    """In a Rigol export, the column of "Start" and "Increment", whose values are on line 2."""
+    names = rows[0]
+    if len(rows) < 3 or "Start" not in names:
+        return 0
+    at = names.index("Start")
+    stated = sum(map(is_value, rows[1][at : at + 2])) == 2 and not any(rows[2][at:])
+    return at if stated and names[at + 1 : at + 2] == ["Increment"] else 0
+
+
+def _require_names_for_all(frame: pd.DataFrame, layout: Layout, path: Path) -> None:
+    """Numbers beyond the last name mean that a separator has split a cell."""
+    extra = frame.iloc[:, len(layout.names) :].select_dtypes("number").notna().any(axis=1)
+    if layout.names and extra.any():
+        raise DataError(
+            f"{path.name} has {len(layout.names)} column names but more values in data row "
+            f"{extra.argmax() + 1}; name every column, and quote numbers that hold the separator"
+        )

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.channels import as_names
+from freerun.data.channels import as_names, listing, not_found
+from freerun.data.hold import as_holds
+from freerun.data.joining import Channel, join, with_skipped_rows
 from freerun.data.record import Data
-from freerun.data.table import Table, load_table
-from freerun.data.timeline import own_clock, stamps_of, stated_unit
+from freerun.data.sources import load_table
+from freerun.data.table import Table
+from freerun.data.timeline import Calendar, Timeline, timeline_of
 from freerun.errors import DataError
 
-Columns = str | Sequence[str] | Mapping[str, str]
+Columns = str | int | Sequence[str | int] | Mapping[str, str | int]
 
 
 def read(
@@ -22,7 +25,7 @@ def read(
     *,
     outputs: Columns,
     inputs: Columns = (),
-    time: str | None = None,
+    time: str | int | None = None,
     dt: float | None = None,
     hold: str | Sequence[str | None] | None = None,
     time_unit: str | None = None,
@@ -30,40 +33,54 @@ def read(
     fill: str | float | None = None,
     dayfirst: bool | None = None,
     sheet: str | int | None = None,
+    decimal: str | None = None,
+    timezone: str | None = None,
 ) -> Data:
-    """Read a record from a CSV file or a DataFrame.
+    """Read a record from a file or a DataFrame, or from a list of them joined on time.
 
-    `outputs` and `inputs` are a column, a list of them, or `{name: column}`. `time` names the
-    column of stamps and `dt` gives a sample time; with neither, the source's one column of dates,
-    or the one named for time, is its clock. Dates count from the earliest, in `time_unit` or else
-    seconds, and `dayfirst` settles 03/04/2026. `missing` is the value or values that mark a gap.
-    `fill` closes the gaps in inputs: "previous", "linear" or a number.
+    A file is delimited text, a workbook, Parquet, MATLAB or LabVIEW. `outputs` and `inputs` are a
+    column (a name, or a number from 0), a list of them, or `{name: column}`. `time` names the
+    column of stamps and `dt` gives a sample time; with neither, the source's own clock is used.
+    Dates count from the earliest, in `time_unit` or else seconds. `missing` is the value or values
+    that mark a gap. `fill` closes the gaps in inputs: "previous", "linear" or a number.
+    `dayfirst` settles 03/04/2026, `decimal` settles 1,234, and `timezone` is that of local dates.
     """
     if time is not None and dt is not None:
         raise DataError("both time and dt were given; name the time column or give the sample time")
+    if decimal not in (None, ".", ","):
+        raise DataError(f'decimal is {decimal!r}; use "." or ","')
     measured, driving = _by_name(outputs), _by_name(inputs)
     if not measured:
         raise DataError("outputs is empty; name at least one measured column")
-    used = [*measured.values(), *driving.values()]
-    table = load_table(_only(source), sheet)
-    for column in used:
-        table.column(column)
-    if dt is None:
-        time = own_clock(table, used) if time is None else str(time).strip()
-    table = _without_blank_rows(table, timed=time is not None)
+    wanted = [*measured.values(), *driving.values()]
+    tables = _tables(source, sheet, wanted, decimal)
+    if len(tables) > 1 and dt is not None:
+        raise DataError("sources are joined on their own stamps, so dt does not apply; drop it")
+    homes = [_home(tables, column) for column in wanted]
+    calendar = Calendar(dayfirst, timezone)
+    lines: dict[int, Timeline] = {}
+    unread: list[str] = []
+    for k in sorted(set(homes)):
+        used = [tables[k].resolve(c) for c, home in zip(wanted, homes, strict=True) if home == k]
+        lines[k] = timeline_of(tables[k], used, time, calendar, timed=dt is None)
+        unread += [name for name in tables[k].names if name not in (*used, lines[k].column)]
 
-    stamps = None
-    if time is not None:
-        table, stamps = _oldest_first(table, stamps_of(table, time, dayfirst))
-        if time_unit is None and stamps.dtype.kind not in "mM":
-            time_unit = stated_unit(time)
-
-    marks = () if missing is None else tuple(np.ravel(np.array(missing, dtype=object)))
-    y = [table.numbers(column, marks) for column in measured.values()]
-    for column, values in zip(measured.values(), y, strict=True):
-        if np.isnan(values).all():
-            raise DataError(f'column "{column}" of {table.origin} has no values; leave it out')
-    u = [_filled(table.numbers(column, marks), fill, stamps) for column in driving.values()]
+    channels = [_channel(lines[k], c, missing) for k, c in zip(homes, wanted, strict=True)]
+    ys, us = channels[: len(measured)], channels[len(measured) :]
+    if len(lines) > 1:
+        us = [with_skipped_rows(channel) for channel in us]
+    us = [replace(c, values=_filled(c.values, fill, c.stamps)) for c in us]
+    for column, channel in zip(wanted, ys + us, strict=True):
+        if np.isnan(channel.values).all():
+            raise DataError(f'column "{column}" of {channel.origin} has no values; leave it out')
+    if len(lines) > 1:
+        stamps, y, u = join(ys, us, as_holds(hold, tuple(driving)))
+    else:
+        stamps, y, u = ys[0].stamps, [c.values for c in ys], [c.values for c in us]
+    units = sorted({line.unit for line in lines.values() if line.unit})
+    origins = listing([line.description for line in lines.values()])
+    if len(units) > 1:
+        raise DataError(f"{origins} count time in different units; convert them to one")
     try:
         return Data(
             np.column_stack(y),
@@ -73,12 +90,11 @@ def read(
             hold=hold,
             inputs=list(driving),
             outputs=list(measured),
-            time_unit=time_unit,
-            unread=[name for name in table.names if name and name not in (*used, time)],
+            time_unit=time_unit or (units[0] if units else None),
+            unread=unread,
         )
     except DataError as error:
-        clock = "" if time is None else f' (time from column "{time}")'
-        raise DataError(f"{table.origin}{clock}: {error}") from None
+        raise DataError(f"{origins}: {error}") from None
 
 
 def _by_name(columns: Columns | None) -> dict[str, str]:
@@ -87,32 +103,31 @@ def _by_name(columns: Columns | None) -> dict[str, str]:
     return {name.strip(): name.strip() for name in as_names(() if columns is None else columns)}
 
 
-def _only(source: Any) -> Any:
+def _tables(source: Any, sheet: Any, wanted: list[str], decimal: str | None) -> list[Table]:
     sources = source if isinstance(source, list | tuple) else [source]
-    if len(sources) != 1:
+    if not sources:
+        raise DataError("the list of sources is empty; give at least one file or DataFrame")
+    lone = len(sources) == 1
+    return [load_table(each, sheet, wanted, lone=lone, decimal=decimal) for each in sources]
+
+
+def _home(tables: list[Table], column: str) -> int:
+    """Which source has the column. "rain.csv:value" picks one of several that have it."""
+    found = [k for k, table in enumerate(tables) if table.matches(column) or len(tables) == 1]
+    if not found:
+        names = list(dict.fromkeys(name for table in tables for name in table.names))
+        raise not_found("column", column, listing([table.origin for table in tables]), names)
+    if len(found) > 1:
         raise DataError(
-            f"read takes one source, not {len(sources)}; join them in a DataFrame, "
-            "or read each experiment on its own and fit the list"
+            f'column "{column}" is in {listing([tables[k].origin for k in found])}; pick one, as '
+            f'"{tables[found[0]].origin}:{column}", or read separate experiments one by one'
         )
-    return sources[0]
+    return found[0]
 
 
-def _without_blank_rows(table: Table, *, timed: bool) -> Table:
-    """With no clock, a blank row amid the data is a missing sample, and stays."""
-    if not table.frame.iloc[:, 0].hasnans:
-        return table
-    keep = table.frame.notna().any(axis=1).to_numpy()
-    if not keep.any():
-        raise DataError(f"{table.origin} has no values")
-    if not timed:
-        keep = np.logical_or.accumulate(keep[::-1])[::-1]
-    return replace(table, frame=table.frame[keep])
-
-
-def _oldest_first(table: Table, stamps: np.ndarray) -> tuple[Table, np.ndarray]:
-    if stamps[-1] < stamps[0] and (stamps[1:] < stamps[:-1]).all():
-        return replace(table, frame=table.frame.iloc[::-1]), stamps[::-1]
-    return table, stamps
+def _channel(line: Timeline, column: str, missing: Any) -> Channel:
+    marks = () if missing is None else tuple(np.ravel(np.array(missing, dtype=object)))
+    return Channel(line.table.origin, line.stamps, line.table.numbers(column, marks))
 
 
 def _filled(values: Array, fill: str | float | None, stamps: np.ndarray | None) -> Array:

@@ -1,22 +1,24 @@
-"""From a source to a table: named columns, before any is taken for time or for a channel."""
+"""A table: named columns, before any is taken for time or for a channel."""
 
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from freerun.arrays import Array
-from freerun.data.channels import not_found
-from freerun.data.delimited import read_delimited
+from freerun.data.cells import GAPS, as_numbers, with_plain_signs
+from freerun.data.channels import listing, not_found
+from freerun.data.layout import Layout
 from freerun.errors import DataError
 
-# The reader for each suffix. Any other file is taken for delimited text.
-READERS: dict[str, Callable[[Path], pd.DataFrame]] = {".csv": read_delimited}
-BINARY_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".mat", ".h5", ".npy", ".npz")
+FOOTER = re.compile(
+    r"(?:(?:grand )?totals?|sum|mean|average|min(?:imum)?|max(?:imum)?|count):?|```|end of .*|# .*",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -25,21 +27,52 @@ class Table:
 
     origin: str
     frame: pd.DataFrame
+    units: Mapping[str, str] = field(default_factory=dict)
+    decimal: str | None = None  # the mark to assume where a column could have either
+    clock: str | None = None  # the column that the format itself makes the time
+    sheet: str | None = None
 
     @property
     def names(self) -> list[str]:
         return list(self.frame.columns)
 
+    def matches(self, name: str) -> list[str]:
+        """The columns called `name`: exactly, or but for case and spaces, a unit or a struct."""
+        name = name.removeprefix(f"{self.origin}:")
+        if name in self.names:
+            return [name] * self.names.count(name)
+        wanted = _folded(name)
+        tests = (
+            lambda each: _folded(each) == wanted,
+            lambda each: _without_unit(each) == wanted,
+            lambda each: _folded(each).endswith(f".{wanted}") and not wanted.isdecimal(),
+        )
+        return next(filter(None, (list(filter(test, self.names)) for test in tests)), [])
+
+    def resolve(self, name: str) -> str:
+        """The table's own name for a column given by name or by number."""
+        found = self.matches(name)
+        if not found and name.isdecimal() and int(name) < len(self.names):
+            found = self.matches(self.names[int(name)])
+        if not found:
+            raise not_found("column", name, self.origin, self.names)
+        if len(found) > 1:
+            raise DataError(
+                f'{self.origin} has more than one column "{name}" ({listing(found)}); '
+                "give the full name, or rename the others"
+            )
+        return found[0]
+
     def column(self, name: str) -> pd.Series:
-        name = name.strip()
-        if name not in self.names:
-            named = [each for each in self.names if each]
-            # A first row with blank cells is most likely a title.
-            where = self.origin if named == self.names else f"the first row of {self.origin}"
-            raise not_found("column", name, where, named)
-        if self.names.count(name) > 1:
-            raise DataError(f'{self.origin} has more than one column "{name}"; rename the others')
-        return self.frame[name]
+        return self.frame[self.resolve(name)]
+
+    def with_clock(self, stamps: Array, unit: str | None) -> "Table":
+        """The table with the time that its header describes."""
+        name = "time"
+        while self.matches(name):
+            name += "_"
+        frame = self.frame.assign(**{name: stamps})
+        return replace(self, frame=frame, clock=name, units={**self.units, name: unit or ""})
 
     def numbers(self, name: str, missing: tuple[Any, ...] = ()) -> Array:
         """A column as floats, NaN where it is empty or holds one of the `missing` marks."""
@@ -53,7 +86,8 @@ class Table:
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
         if not missing:
             return values
-        marks = pd.to_numeric(pd.Series(missing), errors="coerce").to_numpy(dtype=np.float64)
+        spelled = pd.Series([str(mark).replace(",", ".") for mark in missing], dtype=object)
+        marks = pd.to_numeric(spelled, errors="coerce").to_numpy(dtype=np.float64)
         if column.dtype == np.float32:
             marks = marks.astype(np.float32)
         return np.where(np.isin(values, marks), np.nan, values)
@@ -67,48 +101,53 @@ class Table:
         return DataError(f'column "{column.name}" of {self.origin} {found} {where}, {problem}')
 
     def _parsed(self, column: pd.Series, missing: tuple[Any, ...]) -> pd.Series:
-        text = column.astype("string").str.strip().replace({"True": "1", "False": "0"})
-        absent = text.isna() | text.isin(["", "nan", "NaN", *map(str, missing)])
-        numbers = pd.to_numeric(text.mask(absent), errors="coerce")
-        if (bad := numbers.isna() & ~absent).any():
-            advice = "write plain numbers with a decimal point, or name a mark for gaps in missing"
-            raise self.cell_error(column, bad, f"which is not a number; {advice}")
-        return numbers
+        """Only text has a decimal mark: a workbook's column may mix it with true numbers."""
+        cells = column.astype(object)
+        typed = cells.map(lambda cell: isinstance(cell, int | float | np.number)).astype(bool)
+        text = cells.mask(typed).astype("string").str.normalize("NFKC").str.strip().fillna("")
+        absent = text.str.lower().isin(GAPS) | text.isin([str(mark) for mark in missing])
+        text = with_plain_signs(text.mask(absent, "").str.lower())
+        text = text.replace({"true": "1", "false": "0"})
+        readings = {mark: as_numbers(text, mark) for mark in ".,"}
+        best = min(readings, key=lambda mark: (readings[mark].isna().sum(), mark != self.decimal))
+        if (bad := readings[best].isna() & ~absent).any():
+            advice = "correct it, or name it in missing if it marks a gap"
+            raise self.cell_error(column, bad, f"which is not a number like the others; {advice}")
+        point, comma = readings.values()
+        differ = (point != comma) & text.str.contains(",")
+        if self.decimal is None and point.count() == comma.count() and differ.any():
+            problem = 'whose comma may mark decimals or thousands; give decimal="," or "."'
+            raise self.cell_error(column, differ, problem)
+        return readings[best].mask(typed, cells.where(typed).astype(float))
 
 
-def load_table(source: Any, sheet: str | int | None = None) -> Table:
-    """The table in a DataFrame or a file."""
-    if isinstance(source, pd.DataFrame):
-        origin, frame = "the DataFrame", _index_as_column(source)
-    elif isinstance(source, str | os.PathLike):
-        origin, frame = Path(source).name, _read_file(Path(source).expanduser())
-    else:
-        raise DataError(
-            f"cannot read a {type(source).__name__}; give a path or a DataFrame, "
-            "or build a record from arrays with freerun.Data(y, u)"
-        )
-    if sheet is not None:
-        raise DataError(f"sheet={sheet!r} was given, but {origin} is not a workbook")
-    if frame.empty:
-        raise DataError(f"{origin} has no rows of data")
-    return Table(origin, frame.set_axis([str(name).strip() for name in frame.columns], axis=1))
+def named(origin: str, frame: pd.DataFrame, names: Sequence[Any]) -> Table:
+    """The frame under these names. A column with none goes by its number."""
+    labels = [str(name).strip() for name in names][: frame.shape[1]]
+    labels += [""] * (frame.shape[1] - len(labels))
+    while labels and not labels[-1] and frame.iloc[:, len(labels) - 1].isna().all():
+        labels.pop()  # left by a trailing separator
+    labels = [label or str(k) for k, label in enumerate(labels)]
+    return Table(origin, frame.iloc[:, : len(labels)].set_axis(labels, axis=1))
 
 
-def _read_file(path: Path) -> pd.DataFrame:
-    suffix = path.suffix.lower()
-    if suffix in BINARY_SUFFIXES:
-        raise DataError(
-            f"{path.name} is not a CSV file; save it as one, or load it and pass the DataFrame"
-        )
-    try:
-        return READERS.get(suffix, read_delimited)(path)
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror or error}") from None
+def laid_out(origin: str, body: pd.DataFrame, layout: Layout) -> Table:
+    """The table whose values are `body`, less any totals and remarks below them."""
+    end = len(body)
+    for row in range(end - 1, max(end - 10, 0), -1):
+        cells = body.iloc[row].dropna()
+        if len(cells) and not FOOTER.fullmatch(str(cells.iloc[0]).strip()):
+            break
+        if len(cells):
+            end = row
+    table = named(origin, body.iloc[:end].infer_objects(), layout.names)
+    units = (unit.strip("[]() ") for unit in layout.units)
+    return replace(table, units=dict(zip(layout.names, units, strict=False)))
 
 
-def _index_as_column(frame: pd.DataFrame) -> pd.DataFrame:
-    """An index of dates, or one with a name, may be the clock."""
-    dated = frame.index.dtype.kind in "mM" or isinstance(frame.index, pd.PeriodIndex)
-    named = [name for name in frame.index.names if name is not None]
-    keep = (dated or bool(named)) and not any(name in frame.columns for name in named)
-    return frame.reset_index(drop=not keep, allow_duplicates=True)
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _without_unit(name: str) -> str:
+    return _folded(re.sub(r"\(.*\)$|\[\D.*\]$|\s[°%].?$", "", name))
