@@ -36,8 +36,9 @@ def gain_error(fit):
         return fit.stderr.get("gain") or fit.derived["gain"].stderr
     a, b = fit.params["a[x1,x1]"], fit.params["b[x1,valve]"]
     decay = bool(fit.model.dt) - a
-    gradient = np.array([b / decay**2, 1 / decay])
-    return np.sqrt(gradient @ fit.cov[:2, :2] @ gradient)
+    slopes = {"a": b / decay**2, "b": 1 / decay, "d": 1}
+    gradient = np.array([slopes.get(name[0], 0) for name in fit.params])
+    return np.sqrt(gradient @ fit.cov @ gradient)
 
 
 def test_time_series_shows_the_poles_of_its_noise():
