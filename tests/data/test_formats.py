@@ -44,6 +44,11 @@ def saved(tmp_path):
         "# t u y\n" + BODY.replace(",", " "),
         't,"u\n(V)",y\n' + BODY,
         FRAME[::-1].to_csv(),
+        "\ufeff\n\n  \n" + CLEAN,
+        '\ufeff"t",u,y\n' + BODY,
+        ("Rig 4\n\n" + CLEAN).replace("\n", "\r"),
+        'Pipe 4" wide\n\n' + CLEAN,
+        "Rig 4\r\n\r\n" + CLEAN.replace(",", " "),
     ],
 )
 def test_text_as_people_save_it(saved, text):
@@ -53,6 +58,13 @@ def test_text_as_people_save_it(saved, text):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_encodings(saved, encoding):
     assert_is_frame(saved("t,u,Höhe °C\n" + BODY, encoding=encoding), outputs="Höhe °C")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_long_file_with_a_late_mark_and_an_unused_name(saved, encoding):
+    text = "t;y;é\n" + "".join(f"{k};{k},5\n" for k in range(300_000)) + "300000;défaut\n"
+    data = read(saved(text, encoding=encoding), outputs="y", missing="défaut")
+    np.testing.assert_array_equal(data.y[:, 0], [*np.arange(0.5, 300_000), np.nan])
 
 
 @pytest.mark.parametrize("title", ["", "Rig 4\n"])

@@ -1,10 +1,12 @@
 """Delimited text as people and instruments save it."""
 
+import codecs
 import csv
 import io
 import re
+import warnings
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import charset_normalizer
@@ -15,32 +17,33 @@ from freerun.data.layout import HEAD_ROWS, Layout, find_layout
 from freerun.data.table import Table, laid_out
 from freerun.errors import DataError
 
-ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]  # what editors and spreadsheets write
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what editors and spreadsheets write
 SEPARATORS = ("\t", ";", "|", ",", " ")  # a tie goes to the one less likely to be inside a cell
-HEAD_BYTES = 1 << 20
+HEAD_BYTES = 1 << 17
 SAMPLE_LINES = 20
 
 
-def utf8_of(path: Path) -> bytes:
-    """The text of a file, in UTF-8."""
-    text = charset_normalizer.from_path(
-        path, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False
+def decoded(content: bytes, path: Path) -> charset_normalizer.CharsetMatch:
+    """The text in these bytes of a file, with its encoding."""
+    text = charset_normalizer.from_bytes(
+        content, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False
     ).best()
     if text is None:
         raise DataError(f"{path.name} is not text that can be read; save it as CSV UTF-8")
-    return text.output()
+    return text
 
 
 def read_delimited(path: Path, decimal: str | None) -> list[Table]:
     """Study the first lines, then leave the rest to one pass of pandas' parser."""
-    content = utf8_of(path)
-    lines = content[:HEAD_BYTES].splitlines(keepends=True)[:HEAD_ROWS]
-    head = [line.decode(errors="ignore") for line in lines]
+    with path.open("rb") as file:
+        block, rest = file.read(HEAD_BYTES), file.readline()
+    text = decoded(block + rest.removesuffix(b"\n"), path)
+    head = list(islice(io.StringIO(str(text), newline=""), HEAD_ROWS))
     if not "".join(head).strip():
         raise DataError(f"{path.name} is empty")
     try:
         separator = _separator(head)
-        rows, ends = _split(head, separator)
+        rows = _split(head, separator)
         scope = _scope_header(rows)
         layout = Layout(2, tuple(rows[0][:scope])) if scope else find_layout(rows)
         body = rows[layout.start :]
@@ -49,19 +52,22 @@ def read_delimited(path: Path, decimal: str | None) -> list[Table]:
         if not decimal and separator == ";" and any("," in c and is_value(c) for c in cells):
             decimal = ","  # which is why spreadsheets use semicolons
         width = max(len(layout.names), *map(len, body), 1)
-        file = io.BytesIO(content)
-        file.seek(sum(map(len, lines[: ends[layout.start]])))
-        frame = pd.read_csv(
-            file,
-            sep=r"\s+" if separator == " " else separator,
-            header=None,
-            names=range(width),
-            decimal="," if decimal == "," and separator != "," else ".",
-            dtype=str if decimal == separator else None,
-            skipinitialspace=True,
-            skip_blank_lines=width > 1,  # in a lone column, a blank line is a gap
-            low_memory=False,
-        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a table parses mixed columns
+            frame = pd.read_csv(
+                path,
+                encoding=codecs.lookup(text.encoding).name,
+                encoding_errors="replace",
+                skiprows=layout.start,
+                sep=r"\s+" if separator == " " else separator,
+                lineterminator="\r" if len(head) > 1 and "\n" not in str(text) else None,
+                header=None,
+                names=range(width),
+                decimal="," if decimal == "," and separator != "," else ".",
+                dtype=str if decimal == separator else None,
+                skipinitialspace=True,
+                skip_blank_lines=width > 1,  # in a lone column, a blank line is a gap
+            )
     except (pd.errors.ParserError, csv.Error) as error:
         cause = str(error).rpartition("error: ")[2].strip()
         raise DataError(
@@ -75,16 +81,11 @@ def read_delimited(path: Path, decimal: str | None) -> list[Table]:
     return [table]
 
 
-def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The rows of cells, and the number of lines before each: a quoted cell may span several."""
+def _split(lines: list[str], separator: str) -> list[list[str]]:
     if separator == " ":
         lines = [re.sub(r"^[#%]\s", "", line).replace("\t", " ").strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, ends = [], [0]
-    for row in reader:
-        rows.append([cell.strip() for cell in row])
-        ends.append(reader.line_num)
-    return rows, ends
+    return [[cell.strip() for cell in row] for row in reader]
 
 
 def _separator(head: list[str]) -> str:
@@ -97,7 +98,7 @@ def _separator(head: list[str]) -> str:
     sample = lines[len(lines) // 2 :][-SAMPLE_LINES:]
 
     def misfit(separator: str) -> tuple[bool, int]:
-        rows, _ = _split(sample, separator)
+        rows = _split(sample, separator)
         parted = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
         return not parted, sum(len(cell) for row in rows for cell in row if is_word(cell))
 

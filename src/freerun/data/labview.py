@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from freerun.arrays import Array
-from freerun.data.delimited import utf8_of
+from freerun.data.delimited import decoded
 from freerun.data.table import Table, named
 from freerun.errors import DataError
 
@@ -20,7 +20,7 @@ def read_labview(path: Path) -> list[Table]:
     """The segments, one after another."""
     import lvm_read
 
-    text = utf8_of(path).decode()
+    text = str(decoded(path.read_bytes(), path))
     if re.search(r"^Separator\tTab", text, re.MULTILINE):
         # Early writers do not state their decimal mark, and with tabs a comma is nothing else.
         text = re.sub(r"(?m)^Decimal_Separator.*\n", "", text).replace(",", ".")

@@ -8,6 +8,7 @@ from freerun.data.cells import is_value, is_word
 from freerun.display.units import SECONDS, unit_symbol
 
 HEAD_ROWS = 400  # the rows inspected: twice the longest preamble that instruments write
+SAMPLE_ROWS = 20  # enough rows of values to tell what each column holds
 UNIT = re.compile(
     r"[\[(].*[\])]|[-%]|[°º].?|deg ?\w?|\w{1,3}[/^][\w/^]+|volts?|units?|rpm|psi|ppm|rad"
     r"|(?-i:[kMmµuc]?(?:V|A|W|N|Nm|Pa|Hz|m|g|l|L|bar)|K|C|TS|RN)",
@@ -32,9 +33,15 @@ def find_layout(rows: Sequence[Row]) -> Layout:
     numeric = _numeric_columns(rows)
     if not numeric:
         return Layout(filled[0] + 1, tuple(rows[filled[0]])) if filled else Layout(0)
-    cells = {k: [rows[k][c] for c in numeric if c < len(rows[k])] for k in filled}
-    valued = {k for k in filled if any(map(is_value, cells[k]))}
-    worded = {k for k in filled if any(map(is_word, cells[k]))}
+    valued, worded = set(), set()
+    for k in filled:
+        cells = [rows[k][column] for column in numeric if column < len(rows[k])]
+        if any(map(is_word, cells)):
+            worded.add(k)
+        if any(map(is_value, cells)):
+            valued.add(k)
+        if len(valued - worded) > SAMPLE_ROWS:
+            break
     captions = worded - valued
     full = {k for k in captions if _covers(rows[k], numeric)}
     clean = [k for k in filled if k in valued and k not in worded] or sorted(valued)
@@ -60,7 +67,7 @@ def find_layout(rows: Sequence[Row]) -> Layout:
 def _numeric_columns(rows: Sequence[Row]) -> list[int]:
     """Those that hold mostly values in the later rows, which are surely below any preamble."""
     body = [row for row in rows if any(map(is_value, row))]
-    body = body[len(body) // 2 :][-20:]
+    body = body[len(body) // 2 :][-SAMPLE_ROWS:]
     return [
         column
         for column in range(max(map(len, body), default=0))

@@ -89,4 +89,4 @@ def _timed(table: Table, arrays: dict[str, np.ndarray]) -> Table:
     }
     if len(steps) != 1:
         return table
-    return table.with_clock(steps.pop() * np.arange(len(table.frame)), None)
+    return table.with_clock(steps.pop() * np.arange(len(table.frame), dtype=np.float64), None)

@@ -73,6 +73,7 @@ def read(
     for column, channel in zip(wanted, ys + us, strict=True):
         if np.isnan(channel.values).all():
             raise DataError(f'column "{column}" of {channel.origin} has no values; leave it out')
+    stamps: np.ndarray | None
     if len(lines) > 1:
         stamps, y, u = join(ys, us, as_holds(hold, tuple(driving)))
     else:
