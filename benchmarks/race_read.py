@@ -13,7 +13,7 @@ import pandas as pd
 import freerun as fr
 
 ROWS = 1_000_000
-REPEATS = 5
+REPEATS = 15
 
 
 def main():

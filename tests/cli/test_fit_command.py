@@ -118,7 +118,7 @@ def test_summary_is_the_default_output(log):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--poles", 1, "--time", "Time"], 'Did you mean "time"'),
+        (["--poles", 1, "--time", "Tiem"], 'Did you mean "time"'),
         (["--poles", 4, "--rows", ":3"], "too short"),
         (["--poles", 1, "--rows", "900:"], "select nothing"),
         (["--poles", 1, "--rows", "ten"], "START:STOP"),

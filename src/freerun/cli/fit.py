@@ -56,7 +56,7 @@ def fit(
     report: str | None,
     **arguments: Any,
 ) -> None:
-    """Fit one model to the experiments in the CSV files.
+    """Fit one model to the files: experiments, or with different columns joined on time.
 
     Given no structure, it ranks continuous-time transfer functions and fits the best.
     """

@@ -84,8 +84,8 @@ def read(
         raise DataError(f"{origins} count time in different units; convert them to one")
     try:
         return Data(
-            np.column_stack(y),
-            np.column_stack(u) if u else None,
+            _stacked(y),
+            _stacked(u) if u else None,
             dt=dt,
             t=stamps,
             hold=hold,
@@ -129,6 +129,11 @@ def _home(tables: list[Table], column: str) -> int:
 def _channel(line: Timeline, column: str, missing: Any) -> Channel:
     marks = () if missing is None else tuple(np.ravel(np.array(missing, dtype=object)))
     return Channel(line.table.origin, line.stamps, line.table.numbers(column, marks))
+
+
+def _stacked(columns: list[Array]) -> Array:
+    """A lone column is passed as it is, since the record copies it anyway."""
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
 def _filled(values: Array, fill: str | float | None, stamps: np.ndarray | None) -> Array:
