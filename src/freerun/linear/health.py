@@ -28,7 +28,7 @@ def model_warnings(outcome: Outcome, cov: Array, lost: Mask) -> Iterator[str]:
     if not found.solution.converged:
         yield (
             f"not converged after {found.solution.iterations} iterations; the values may be off. "
-            "Raise max_iterations, or use fewer poles"
+            "Use fewer poles or noise terms, or else raise max_iterations"
         )
     explained = False
     for group in range(len(problem.structure.orders)):

@@ -13,7 +13,7 @@ from freerun.models.system import LinearSystem
 from freerun.models.typeset import model_html
 from freerun.results import summary
 from freerun.results.figures import comparison_figure
-from freerun.results.saving.files import _as_path, _cause, _replace
+from freerun.results.saving.files import as_path, cause_of, replace_file
 from freerun.results.scores import Comparison
 from freerun.results.validation import Validation
 
@@ -44,11 +44,11 @@ def write_report(
     path: str | PathLike[str], fit: "Fit", validation: Any, appendix: Sequence[str] = ()
 ) -> None:
     """A file that is already there is replaced whole, or not at all."""
-    target, page = _as_path(path), _page(fit, validation, appendix)
+    target, page = as_path(path), _page(fit, validation, appendix)
     try:
-        _replace(target.resolve(), page.encode())
+        replace_file(target.resolve(), page.encode())
     except (OSError, ValueError) as error:
-        raise DataError(f"cannot write the report to {path}: {_cause(error)}") from error
+        raise DataError(f"cannot write the report to {path}: {cause_of(error)}") from error
 
 
 def _page(fit: "Fit", validation: Any, appendix: Sequence[str]) -> str:

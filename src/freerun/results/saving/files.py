@@ -26,9 +26,9 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     text = json.dumps(fields, indent=1, ensure_ascii=False, allow_nan=False)
     text = _NUMBERS.sub(lambda row: f"[{' '.join(row[0][1:-1].split())}]", text)
     try:
-        _replace(Path(os.path.realpath(_as_path(path))), f"{text}\n".encode())
+        replace_file(Path(os.path.realpath(as_path(path))), f"{text}\n".encode())
     except (OSError, ValueError) as error:
-        raise DataError(f"cannot save the fit to {path}: {_cause(error)}") from error
+        raise DataError(f"cannot save the fit to {path}: {cause_of(error)}") from error
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
@@ -53,10 +53,10 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
 def _parsed(path: str | os.PathLike[str]) -> Any:
     try:
-        with _as_path(path).open("rb") as file:
+        with as_path(path).open("rb") as file:
             content = file.read(MOST_BYTES + 1)
     except (OSError, ValueError) as error:
-        raise DataError(f"cannot read {path}: {_cause(error)}") from error
+        raise DataError(f"cannot read {path}: {cause_of(error)}") from error
     if len(content) > MOST_BYTES:
         raise DataError(f"{path} is over {MOST_BYTES >> 20} MB, too large to be a saved fit")
     try:
@@ -78,17 +78,17 @@ def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _as_path(path: object) -> Path:
+def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise DataError(f'a path is needed, such as "model.json"; got {type(path).__name__}')
     return Path(path).expanduser()
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _replace(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes) -> None:
     """Write beside `path` and then rename, so that no reader or crash meets half a file."""
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise OSError("it is there already, and is no file that can be written")
