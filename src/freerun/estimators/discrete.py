@@ -100,7 +100,7 @@ def fit_oe(
     """Fit y = (B / F) u[n - nk] + e by its free-run error.
 
     `method` "auto" finds the best fit. "sriv" (refined instrumental variables) and "pem"
-    (Gauss-Newton) run from an ARX-based estimate alone, or from `start`.
+    (Gauss-Newton) run from discrete first estimates alone, or from `start`.
     """
     check_choice("method", method, ("auto", "sriv", "pem"))
     options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance)

@@ -156,11 +156,7 @@ class Block:
         theta = mirrored(short, methods.svf(short, theta, cutoff, True))
         if request.knowledge.start:
             theta = self.started(methods.evaluated(short, theta))
-        elif (
-            request.max_iterations
-            and (short is not problem or method in ("rivc", "oe"))
-            and request.method != "pem"
-        ):
+        elif request.max_iterations and (short is not problem or method in ("rivc", "oe")):
             settled = methods.srivc(short, theta, FIRST_ITERATIONS, FIRST_SETTLED)
             theta = approached(problem, mirrored(problem, settled.theta))
         if request.noise is not None or method == "rivc":

@@ -19,6 +19,7 @@ from freerun.numerics.gauss_newton import Solution
 SETTLED = 1e-9
 # IV-SVF renews its auxiliary model, since a poor one leaves a bias from interpolating the output.
 ADAPTATIONS = 2
+WANDERING = 1.05  # an iterate's cost over the best one's
 
 
 def svf(problem: Problem, theta: Array, cutoff: float, instrumental: bool) -> Array:
@@ -72,8 +73,11 @@ def srivc(problem: Problem, theta: Array, iterations: int, settled: float = SETT
     """SRIVC; or RIVC, which also renews the noise model, when the problem has one.
 
     Unstable iterates are mirrored to keep the filters bounded, but the last is returned as it is.
+    Among several paths a weak one can throw the iteration about. It then goes on by damped steps,
+    which have the same fixed points.
     """
     orders, plant = problem.structure.noise, slice(problem.layout.plant_size)
+    best = None
     for done in range(1, iterations + 1):
         model = mirrored(problem, theta)
         if any(orders):
@@ -81,6 +85,11 @@ def srivc(problem: Problem, theta: Array, iterations: int, settled: float = SETT
         step = iterate(problem, model)
         if step is None or not np.isfinite(step.theta).all():
             return evaluated(problem, model, done, False)
+        if best is None or step.local.cost <= best.cost:
+            best = step.local
+        elif len(problem.structure.orders) > 1 and step.local.cost > WANDERING * best.cost:
+            solution = problem.refine(best.point, iterations - done)
+            return Found(problem, replace(solution, iterations=done + solution.iterations))
         change, was_mirrored = step.theta - theta, model[plant].tolist() != theta[plant].tolist()
         theta = step.theta
         change[problem.layout.plant_size :] = 0.0
