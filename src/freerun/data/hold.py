@@ -19,6 +19,12 @@ SMOOTH_CURVATURE = 1.5
 # variance (a lag-one correlation above 0.9) and about Gaussian (a kurtosis near 3).
 SLOW_CHANGE = 0.2
 STEPPED_KURTOSIS = 6.0
+# A faster signal is band-limited when its changes have under this share of their mean power in
+# the top fifth of the band, where those of steps have all of it and those of noise twice as much.
+# With fewer changes than this, so few frequencies lie there that chance could empty them.
+TOP_BAND, EMPTY_BAND, SPECTRUM_CHANGES = 0.2, 0.05, 64
+# A square wave can leave that band empty too, but most of its samples repeat the one before.
+REPEATED = 0.25
 
 
 def as_holds(hold: Any, inputs: tuple[str, ...]) -> tuple[str | None, ...]:
@@ -57,4 +63,14 @@ def is_smooth(values: Array) -> bool:
     if bends @ bends + ends < SMOOTH_CURVATURE * energy:
         return True
     slow = energy / len(squares) < SLOW_CHANGE * np.var(stretches / largest)
-    return bool(slow and len(squares) * (squares @ squares) < STEPPED_KURTOSIS * energy**2)
+    if slow and len(squares) * (squares @ squares) < STEPPED_KURTOSIS * energy**2:
+        return True
+    return _is_band_limited(changes)
+
+
+def _is_band_limited(changes: Array) -> bool:
+    count = changes.shape[1]
+    if count < SPECTRUM_CHANGES or np.mean(changes == 0) > REPEATED:
+        return False
+    power = (np.abs(np.fft.rfft(changes * np.hanning(count))) ** 2).sum(axis=0)
+    return bool(power[-int(TOP_BAND * len(power)) :].mean() < EMPTY_BAND * power.mean())
