@@ -1,0 +1,191 @@
+"""Four public benchmarks: `python -m studies.black_box [name ...]`, with FREERUN_DATA set.
+
+Every choice is made on an estimation record. A test record is read only to score the final model.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import freerun as fr
+
+WARMUP = 50  # the start-up that the Silverbox and Wiener-Hammerstein benchmarks allow
+FOLDS = 5
+OPENING = 10  # samples that are never held out, since they set the initial state
+ORDER = 3  # of each filter in the Wiener-Hammerstein circuit, by its description
+
+Filter = tuple[np.ndarray, np.ndarray]  # numerator and denominator, in powers of the delay
+
+
+def record(folder: Path, name: str, u: str = "u", y: str = "y") -> fr.Data:
+    return fr.read(folder / f"{name}.csv", inputs=u, outputs=y)
+
+
+def held_out_error(data: fr.Data, fit: Callable[[fr.Data], fr.Fit]) -> float:
+    """The free run's mean squared error on each block of outputs, hidden from the fit in turn."""
+    errors = []
+    for block in np.array_split(np.arange(OPENING, len(data)), FOLDS):
+        y = data.y.copy()
+        y[block] = np.nan
+        rest = fr.Data(y, data.u, t=data.t, inputs=data.inputs, outputs=data.outputs)
+        try:
+            errors.append((fit(rest).simulated - data.y)[block])
+        except fr.FitError:
+            return np.inf
+    return float(np.mean(np.concatenate(errors) ** 2))
+
+
+def shares(roots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each way to write the polynomial with these roots as a product of two real ones."""
+    groups = [[r, r.conjugate()] if r.imag else [r] for r in roots if r.imag >= 0]
+    for sides in product((0, 1), repeat=len(groups)):
+        first, second = (
+            [r for group, s in zip(groups, sides, strict=True) if s == side for r in group]
+            for side in (0, 1)
+        )
+        yield np.atleast_1d(np.poly(first)).real, np.atleast_1d(np.poly(second)).real
+
+
+def filter_line(
+    out: str, source: str, num: np.ndarray, den: np.ndarray
+) -> tuple[str, dict[str, float]]:
+    """A filter's difference equation, and its coefficients by name."""
+    terms = {f"{out}b{k}": (f"{source}[n-{k}]", b) for k, b in enumerate(num)}
+    terms |= {f"{out}a{k}": (f"{out}[n-{k}]", -a) for k, a in enumerate(den) if k}
+    text = " + ".join(f"{name}*{signal}" for name, (signal, _) in terms.items())
+    return f"{out}[n] = {text}", {name: float(value) for name, (_, value) in terms.items()}
+
+
+def fit_sandwich(data: fr.Data, filters: tuple[Filter, Filter], bends: int, steps: int) -> fr.Fit:
+    """Filter, broken line, filter, started from these two filters and a straight line."""
+    first, start = filter_line("x", "u", *filters[0])
+    second, more = filter_line("y", "w", *filters[1])
+    knots = np.linspace(-2, 2, bends) * data.u.std()
+    curve = "".join(f" + c{i}*max(x[n] - ({knot:.4f}), 0)" for i, knot in enumerate(knots))
+    start |= more | {f"c{i}": 0.0 for i in range(bends)} | {"c": 0.0}
+    text = f"{first}\nw[n] = c + x[n]{curve}\n{second}"
+    return fr.fit_equation(data, text, method="single", start=start, max_iterations=steps)
+
+
+def filter_pairs(linear: fr.TransferFunction) -> Iterator[tuple[Filter, Filter]]:
+    """Each way to share a linear model's poles and zeros between two filters of equal order."""
+
+    def scaled(num: np.ndarray, den: np.ndarray, gain: float) -> Filter:
+        return np.pad(num, (0, ORDER + 2 - len(num))) * gain * den.sum() / num.sum(), den
+
+    zeros = linear.zeros[linear.zeros != 0]
+    for (a1, a2), (b1, b2) in product(shares(linear.poles), shares(zeros)):
+        if len(a1) == len(a2):
+            yield scaled(b1, a1, 1.0), scaled(np.append(0, b2), a2, float(linear.gain))
+
+
+def fit_wiener_hammerstein(data: fr.Data, bends: tuple[int, ...] = (12, 24, 48)) -> fr.Fit:
+    """The best sharing on a short stretch, then the count of bends that a held-out fifth likes."""
+    fifth = len(data) // 5
+    # The nonlinearity blurs the faster poles, so one linear fit may not hold a good sharing.
+    parts = [data[k * fifth : (k + 1) * fifth] for k in range(4)]
+    linears = [fr.fit_oe(part, nb=ORDER + 1, nf=2 * ORDER).model for part in parts]
+    pairs = [pair for linear in linears for pair in filter_pairs(linear)]
+    filters = min(pairs, key=lambda pair: fit_sandwich(data[:2000], pair, 6, 15).rmse)
+    trials = [fit_sandwich(data[:-fifth], filters, count, 60) for count in bends]
+    errors = [fit.validate(data[-fifth:], warmup=WARMUP).rmse for fit in trials]
+    print(
+        "  held-out RMSE by bends:",
+        {b: f"{1e3 * e:.3f} mV" for b, e in zip(bends, errors, strict=True)},
+    )
+    best = trials[int(np.argmin(errors))]
+    return fr.fit_equation(data, str(best.model), method="single", start=best.params)
+
+
+def tank_formula(has_play: bool, degree: int, outflow: str) -> str:
+    """A tank behind a valve, whose stem may lag its command by a slack of up to `play`."""
+    slack = "slack[n] = min(max(slack[n-1] + valve_voltage[n-1] - valve_voltage[n], -play), play)\n"
+    stem = "valve_voltage[n-1] - 3.5" + " + slack[n-1]" * has_play
+    inflow = "q0" + "".join(f" + q{k}*stem^{k}" for k in range(1, degree + 1))
+    return (
+        f"{slack * has_play}stem = {stem}\n"
+        f"level[n] = level[n-1] + {inflow} - k*{outflow}\nlevel >= floor"
+    )
+
+
+def fit_pilot_plant(data: fr.Data) -> fr.Fit:
+    """The best of twelve tank models, by their errors on held-out blocks."""
+    fits, errors = [], []
+    for shape in product((False, True), (1, 2, 3), ("level[n-1]", "sqrt(level[n-1])")):
+        text = tank_formula(*shape)
+        # A floor below every level has no gradient, so it starts at the lowest that is usual.
+        fit = fr.fit_equation(data, text, start={"floor": np.quantile(data.y, 0.1)})
+        refit = partial(fr.fit_equation, text=text, method="single", start=fit.params)
+        fits.append(fit)
+        errors.append(held_out_error(data, refit))
+        print(f"  play, degree, outflow {shape}: held-out MSE {errors[-1]:.0f}")
+    return fits[int(np.argmin(errors))]
+
+
+def wiener_hammerstein(folder: Path) -> None:
+    fit = fit_wiener_hammerstein(record(folder, "estimation"))
+    print(f"  {len(fit.params)} parameters, estimation RMSE {1e3 * fit.rmse:.3f} mV")
+    print(f"  test RMSE {1e3 * fit.validate(record(folder, 'test'), warmup=WARMUP).rmse:.3f} mV")
+
+
+def silverbox(folder: Path) -> None:
+    fit = fr.fit_narx(record(folder, "estimation"), lags=5, degree=3)
+    print(f"  {len(fit.params)} terms, estimation RMSE {1e3 * fit.rmse:.3f} mV")
+    arrow = record(folder, "test_arrow")
+    tests = {
+        "multisine": record(folder, "test_multisine"),
+        "arrow": arrow,
+        "arrow without extrapolation": arrow[:32000],
+    }
+    for name, test in tests.items():
+        print(f"  test RMSE, {name}: {1e3 * fit.validate(test, warmup=WARMUP).rmse:.3f} mV")
+
+
+def fit_motor(data: fr.Data) -> fr.Fit:
+    """The lags and degree with the least error on held-out blocks."""
+    errors = {
+        (lags, degree): held_out_error(data, partial(fr.fit_narx, lags=lags, degree=degree))
+        for lags, degree in product((1, 2, 3, 5), (2, 3))
+    }
+    print("  held-out MSE by (lags, degree):", {k: round(e, 1) for k, e in errors.items()})
+    return fr.fit_narx(data, *min(errors, key=errors.__getitem__))
+
+
+def motor_generator(folder: Path) -> None:
+    fit, test = fit_motor(record(folder, "estimation")), record(folder, "test")
+    lags = 5  # the published model starts from this many measured outputs
+    rrse = fit.validate(test, warmup=lags).rmse / test.y[lags:].std()
+    print(f"  {len(fit.params)} terms, test RRSE {rrse:.4f}")
+
+
+def pilot_plant(folder: Path) -> None:
+    read = partial(record, folder, u="valve_voltage", y="level")
+    fit = fit_pilot_plant(read("estimation"))
+    print(fit.summary())
+    # One sample gives the level, as in the published runs. The slack needs more.
+    for warmup in (1, 10):
+        error = fit.validate(read("test"), warmup=warmup).rmse ** 2
+        print(f"  test MSE from {warmup} start-up sample(s): {error:.1f} mm^2")
+
+
+STUDIES = {f.__name__: f for f in (wiener_hammerstein, silverbox, motor_generator, pilot_plant)}
+
+
+def main(names: list[str]) -> None:
+    if "FREERUN_DATA" not in os.environ or not set(names) <= set(STUDIES):
+        sys.exit(f"set FREERUN_DATA to the records' folder, and name any of: {', '.join(STUDIES)}")
+    # Most fits here are trials that are meant to lose.
+    warnings.simplefilter("ignore", fr.FitWarning)
+    for name in names or STUDIES:
+        print(name)
+        STUDIES[name](Path(os.environ["FREERUN_DATA"]) / name)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
