@@ -19,6 +19,7 @@ from freerun.shooting.solve import (
     as_single,
     output_spreads,
     resume,
+    shoot_from_rest,
     shoot_once,
     shoot_penalised,
     shoot_segments,
@@ -60,7 +61,9 @@ def solve(problem: Problem, plan: Plan) -> Attempt:
         return shoot_penalised(problem, segments, start, plan.budget, plan.penalty)
     if plan.method == "multiple":
         return repaired(best_of(list(_segmented(problem, start, plan))), plan)
-    return shoot_once(Shooting(problem, predicting=plan.method == "one-step"), start, plan.budget)
+    if plan.method == "single":
+        return shoot_from_rest(Shooting(problem), start, plan.budget)
+    return shoot_once(Shooting(problem, predicting=True), start, plan.budget)
 
 
 def repaired(attempt: Attempt, plan: Plan) -> Attempt:

@@ -99,6 +99,27 @@ def shoot_once(
     return Attempt(shooting, solution.local, solution.iterations, solution.converged)
 
 
+def shoot_from_rest(shooting: Shooting, start: Start, budget: int | None) -> Attempt:
+    """`shoot_once` from a start with zeros, under which the model may not respond at all.
+
+    A parameter that multiplies a silent signal acts on the first samples alone. Its steps are then
+    scaled far too long, and end at the edge of divergence; so it waits until the others are fitted.
+    """
+    problem, values = shooting.problem, start.parameters
+    if values.all():
+        return shoot_once(shooting, start, budget)
+    at_rest = shooting.linearise(Start(values, np.zeros_like(start.first_states)).point)
+    waits = (values == 0) & (at_rest.gradient[: len(values)] == 0)
+    if waits.all() or not waits.any():
+        return shoot_once(shooting, start, budget)
+    lower, upper = problem.limits.lower, problem.limits.upper
+    held = np.clip(values, lower, upper)
+    limits = Bounds(np.where(waits, held, lower), np.where(waits, held, upper))
+    first = shoot_once(Shooting(problem.altered(limits=limits)), start, budget, APPROACH_TOLERANCE)
+    ended = shoot_once(shooting, first.end, None if budget is None else budget - first.iterations)
+    return replace(ended, iterations=first.iterations + ended.iterations)
+
+
 def approach(shooting: Shooting, start: Start, budget: int | None, tolerance: float) -> Attempt:
     """`shoot_once` from afar: parameters first move by factors, and only then may change sign."""
     problem = shooting.problem
