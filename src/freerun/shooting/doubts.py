@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.shooting.judge import is_exact, is_white
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import GAP_CLOSED, Attempt, output_variance
+from freerun.shooting.solve import GAP_CLOSED, Attempt, output_variance, shoot_once
 from freerun.shooting.uncertainty import Uncertainty
 
 # Two estimates this closely correlated, each less than its error from zero, are as good as one.
@@ -17,6 +18,9 @@ NEARLY_ONE = 0.999
 SWAMPING = 10.0
 # Below this share of the outputs' variance, errors are too small for their balance to matter.
 NOISELESS = 1e-10
+# Under output noise the free run has the smaller errors. Prediction wins clearly when it saves
+# this many noise variances, which chance does not give.
+PREDICTION_GAIN = 20.0
 
 
 def record_doubts(problem: Problem) -> Iterator[str]:
@@ -100,6 +104,23 @@ def trajectory_doubts(attempt: Attempt, simulated: Array, plan: Plan) -> Iterato
                 "the model is chaotic or unstable: a plain free run does not retrace the fitted "
                 "trajectory, so judge it by validate(data, horizon=...)"
             )
+
+
+def noise_doubts(attempt: Attempt, plan: Plan) -> Iterator[str]:
+    """Whether the noise drives the equation, where the default fit takes it to be on the output."""
+    problem = attempt.shooting.problem
+    if plan.method != "auto" or plan.text is None or problem.dynamics.is_continuous:
+        return
+    if is_exact(attempt) or (is_white(attempt) and not attempt.shooting.is_joined):
+        return
+    predicted = shoot_once(Shooting(problem, predicting=True), attempt.end, plan.budget)
+    is_better = predicted.cost * math.exp(PREDICTION_GAIN / problem.count) < attempt.cost
+    if is_better and is_white(predicted):
+        yield (
+            "one-step errors are white, and smaller than the free run's: a term is missing, or "
+            "noise seems to enter the equation, which can bias this fit by more than its "
+            'standard errors; if the formula is complete, use method="one-step"'
+        )
 
 
 def weight_doubts(attempt: Attempt) -> Iterator[str]:

@@ -38,6 +38,10 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     method = "multiple" if shooting.is_joined else "single"
     details = {"method": method if plan.method == "auto" else plan.method}
     joins = {} if shooting.predicting else {"segments": shooting.segments, "gap": attempt.gap}
+    faults = (
+        *doubts.record_doubts(problem),
+        *doubts.parameter_doubts(problem, params, uncertainty),
+    )
     return Estimate(
         runner=_runner(text, attempt),
         params=params,
@@ -50,8 +54,8 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
         converged=attempt.converged,
         details={**details, "iterations": attempt.iterations, **joins, **_choices(problem)},
         warnings=(
-            *doubts.record_doubts(problem),
-            *doubts.parameter_doubts(problem, params, uncertainty),
+            # A fault in the formula looks like equation noise too, and is the likelier cause.
+            *(faults or doubts.noise_doubts(attempt, plan)),
             *doubts.weight_doubts(attempt),
             *doubts.trajectory_doubts(attempt, simulated, plan),
             *(() if bias is None else doubts.bias_doubts(problem.names, bias, uncertainty.cov)),
