@@ -25,9 +25,9 @@ POLYNOMIAL_FITS = {
 }
 
 LOGISTIC, R = "y[n] = r*y[n-1]*(1 - y[n-1])", 3.78
-LOGISTIC_FITS = {"one-step": {"method": "one-step"}, "single": {"method": "single"}, "default": {}}
+LOGISTIC_FITS = {"one-step": {"method": "one-step"}, "default": {}}
 SEGMENTS = (1, 30, 100, 300)
-PENALTY = 100.0  # the paper says only "large"
+PENALTY = 100.0  # twice the paper's mu, of which it says only "large"
 FOUND = 1e-6  # how close to R a fit on the noise-free record must come
 
 
@@ -69,15 +69,18 @@ def monte_carlo(record, setting, levels, text, truth, fits, runs):
             data = record(seed, **{setting: level})
             for label, options in fits.items():
                 fit, ms = timed_fit(data, text, options)
+                warned = any("enter the equation" in warning for warning in fit.warnings)
                 for name, value in truth.items():
                     error = fit.params[name] - value
-                    rows.append((level, label, name, error, fit.stderr[name], ms))
-    table = pd.DataFrame(rows, columns=[setting, "fit", "parameter", "error", "stderr", "ms"])
-    table["covered"] = table.error.abs() <= 1.96 * table.stderr
+                    covered = abs(error) <= 1.96 * fit.stderr[name]
+                    rows.append((level, label, name, error, covered, warned, ms))
+    columns = [setting, "fit", "parameter", "error", "covered", "warned", "ms"]
+    table = pd.DataFrame(rows, columns=columns)
     return table.groupby([setting, "fit", "parameter"], sort=False).agg(
         bias=("error", "mean"),
         spread=("error", "std"),
         covered=("covered", "mean"),
+        warned=("warned", "mean"),
         ms=("ms", "median"),
     )
 
@@ -90,8 +93,8 @@ def logistic_study(setting, levels, runs=100):
     return monte_carlo(logistic_record, setting, levels, LOGISTIC, {"r": R}, LOGISTIC_FITS, runs)
 
 
-def cost_slices(points=2001):
-    r = np.linspace(0, 4, points)
+def cost_slices():
+    r = np.arange(2001) / 500  # holds R to the last bit, which one chaotic run needs
     costs = fr.cost_along(logistic_record(), LOGISTIC, "r", r, segments=SEGMENTS)
     return pd.DataFrame(costs.T, index=r, columns=SEGMENTS)
 
@@ -131,8 +134,8 @@ def joining():
     u = np.repeat([1.0, -1.0, 1.0], [20, 14, 11])
     y = fr.Equation(text, {"a": 0.95, "b": 0.1}).simulate(u)
     data = fr.Data(y + 0.08 * np.random.default_rng(0).standard_normal(y.shape), u)
-    options = {"method": "multiple", "segments": 3, "start": {"a": 0.8, "b": 0.1}}
-    return data, [fr.fit_equation(data, text, max_iterations=k, **options) for k in (0, 1, None)]
+    options = {"method": "multiple", "segments": 3, "start": {"a": 0.88, "b": 0.08}}
+    return data, [fr.fit_equation(data, text, max_iterations=k, **options) for k in (0, 2, None)]
 
 
 def panels(rows, columns, height, sharey=False):
@@ -195,7 +198,8 @@ def show(title, table):
 def main():
     warnings.simplefilter("ignore", fr.FitWarning)  # many of these fits are meant to fail
     bias, slices, ends = polynomial_study("snr", range(0, 45, 5)), cost_slices(), random_starts()
-    show("Figure 2: output noise", bias.round(4).unstack(sort=False))
+    show("Figure 2: output noise", bias[["bias", "spread", "covered"]].round(4).unstack(sort=False))
+    show("Figure 2: by fit", bias[["covered", "warned", "ms"]].groupby("fit").mean())
     show("Figure 3: local minima, by segments", local_minima(slices))
     summary = {"found": "sum", "gap": "median", "ms": "median"}
     show("Figure 4: 100 starts", ends.groupby(["route", "segments"], sort=False).agg(summary))
