@@ -85,14 +85,17 @@ def filter_pairs(linear: fr.TransferFunction) -> Iterator[tuple[Filter, Filter]]
             yield scaled(b1, a1, 1.0), scaled(np.append(0, b2), a2, float(linear.gain))
 
 
-def fit_wiener_hammerstein(data: fr.Data, bends: tuple[int, ...] = (12, 24, 48)) -> fr.Fit:
-    """The best sharing on a short stretch, then the count of bends that a held-out fifth likes."""
+def best_filters(data: fr.Data) -> tuple[Filter, Filter]:
+    """The sharing of a linear fit that does best in a few steps on a short stretch."""
+    linear = fr.fit_oe(data, nb=ORDER + 1, nf=2 * ORDER).model
+    return min(filter_pairs(linear), key=lambda pair: fit_sandwich(data[:2000], pair, 6, 15).rmse)
+
+
+def fit_wiener_hammerstein(data: fr.Data) -> fr.Fit:
+    """The count of bends with the least error on a held-out fifth, refitted on the whole."""
+    bends = (12, 24, 48)
     fifth = len(data) // 5
-    # The nonlinearity blurs the faster poles, so one linear fit may not hold a good sharing.
-    parts = [data[k * fifth : (k + 1) * fifth] for k in range(4)]
-    linears = [fr.fit_oe(part, nb=ORDER + 1, nf=2 * ORDER).model for part in parts]
-    pairs = [pair for linear in linears for pair in filter_pairs(linear)]
-    filters = min(pairs, key=lambda pair: fit_sandwich(data[:2000], pair, 6, 15).rmse)
+    filters = best_filters(data[:fifth])
     trials = [fit_sandwich(data[:-fifth], filters, count, 60) for count in bends]
     errors = [fit.validate(data[-fifth:], warmup=WARMUP).rmse for fit in trials]
     print(

@@ -30,9 +30,9 @@ def test_the_best_sharing_puts_each_filter_on_its_own_side():
     np.testing.assert_allclose([best.params[f"xa{k}"] for k in (1, 2, 3)], -front[1:], atol=0.05)
 
 
-def test_a_fifth_of_the_wiener_hammerstein_record_gets_below_a_millivolt(records):
+def test_part_of_the_wiener_hammerstein_record_gets_below_a_millivolt(records):
     data = black_box.record(records / "wiener_hammerstein", "estimation")
-    fit = black_box.fit_wiener_hammerstein(data[:20000], bends=(12,))
+    fit = black_box.fit_sandwich(data[:10000], black_box.best_filters(data[:20000]), 12, 40)
     assert fit.validate(data[80000:], warmup=black_box.WARMUP).rmse < 1e-3
 
 
