@@ -25,6 +25,8 @@ ROUGH_GAP, ROUGH_TOLERANCE, ROUGH_ITERATIONS = 1e-6, 1e-6, 50
 LEAST_SPREAD = 1e-4
 # A start that diverges is halved this often: small coefficients make most equations stable.
 RETREATS = 12
+# A first state beyond its limit starts again this many of its standard deviations inside.
+WITHIN_LIMIT = 0.5
 # A plain run retraces joined segments if its cost is within this factor of theirs.
 RETRACED = 1.05
 # Stiff enough that joined segments stay on their branches while the problem changes a little.
@@ -83,6 +85,38 @@ def shoot_once(
     shooting: Shooting, start: Start, budget: int | None, tolerance: float = TOLERANCE
 ) -> Attempt:
     """Single shooting, or the one-step fit if `shooting` predicts."""
+    attempt = _descend_once(shooting, start, budget, tolerance)
+    left = None if budget is None else budget - attempt.iterations
+    inside = _within_limits(attempt) if left is None or left > 0 else None
+    if inside is None:
+        return attempt
+    again = _descend_once(shooting, inside, left, tolerance)
+    again = replace(again, iterations=attempt.iterations + again.iterations)
+    return again if again.cost < attempt.cost else attempt
+
+
+def _within_limits(attempt: Attempt) -> Start | None:
+    """A first state that stepped beyond its limit has no slope to lead it back; so put it back."""
+    shooting = attempt.shooting
+    if not shooting.problem.dynamics.is_continuous or math.isinf(attempt.cost):
+        return None
+    first = attempt.end.first_states
+    slopes = attempt.local.chain.moments.diagonal(axis1=1, axis2=2)[:, : first.shape[1]]
+    is_idle = shooting.free & (slopes == 0)
+    if not is_idle.any():
+        return None
+    path = shooting.states(attempt.local.point)
+    limited = path[np.minimum(shooting.edges[:-1] + 1, shooting.edges[1:] - 1)]
+    inward = np.sign(limited - first) * is_idle
+    if not inward.any():
+        return None
+    inside = limited + inward * WITHIN_LIMIT * spread(path[1:])
+    return Start(attempt.end.parameters, np.where(inward != 0, inside, first))
+
+
+def _descend_once(
+    shooting: Shooting, start: Start, budget: int | None, tolerance: float
+) -> Attempt:
     problem = shooting.problem
     for _ in range(RETREATS):
         solution = minimise(
