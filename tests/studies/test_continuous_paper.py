@@ -8,11 +8,11 @@ from studies import continuous_paper as study
 pytestmark = pytest.mark.filterwarnings("ignore::freerun.FitWarning")
 
 
-def test_indirect_routes_that_find_the_slow_pathway_are_the_papers(records):
+def test_indirect_routes_find_the_slow_pathway_unless_the_noise_shares_the_poles(records):
     data = study.canning(records)[:365]
     routes = study.indirect_routes(data)
     slow = {name for name, fit in routes.items() if abs(fit.model.poles).max() > 0.9}
-    assert slow == {"SRIV", "output error", "RIV, AR noise by AIC"}
+    assert set(routes) - slow == {"ARX", "MA(2) noise, as ARMAX"}
     assert all((fit.rt2 > 0.979) == (name in slow) for name, fit in routes.items())
     converted = fr.fit_tf(data, 2, 2, method="indirect", **study.PLAIN)
     assert converted.params == pytest.approx(study.direct(data).params, rel=1e-3)

@@ -20,7 +20,7 @@ from freerun.linear.request import Request
 from freerun.linear.rules import Found, candidate_rules, choose_rule
 from freerun.linear.runs import Run, Series
 from freerun.linear.search import Search
-from freerun.linear.strategy import SEARCHED, approached, best_fit, short_view
+from freerun.linear.strategy import SEARCHED, approached, best_fit, short_views
 from freerun.linear.structure import Path, Structure
 from freerun.numerics.correlation import colour_score
 
@@ -141,24 +141,12 @@ class Block:
         """A named method on `problem`, with the delays of `theta`."""
         request = self.request
         method = CONTINUOUS_NAMES.get(request.method, request.method)
-        cutoff = None if request.cutoff is None else request.cutoff * self.unit
-        if problem.structure.discrete:
-            # This filter has all its poles at z = 0, so the first estimate is the ARX model.
-            short, cutoff = problem, 2 / problem.dt
-        else:
-            short = short_view(problem)
-        instrumental = method != "ls-svf"
-        if cutoff is None:
-            cutoff = methods.best_cutoff(short, theta, instrumental)
         if method.endswith("svf"):
+            instrumental = method == "iv-svf"
+            cutoff = self._cutoff(next(short_views(problem)), theta, instrumental)
             found = methods.evaluated(problem, methods.svf(problem, theta, cutoff, instrumental))
             return Outcome(found := methods.runnable(found), self.chart(found.problem))
-        theta = mirrored(short, methods.svf(short, theta, cutoff, True))
-        if request.knowledge.start:
-            theta = self.started(methods.evaluated(short, theta))
-        elif request.max_iterations and (short is not problem or method in ("rivc", "oe")):
-            settled = methods.srivc(short, theta, FIRST_ITERATIONS, FIRST_SETTLED)
-            theta = approached(problem, mirrored(problem, settled.theta))
+        theta = self._first_estimate(problem, theta, settle=method != "srivc")
         if request.noise is not None or method == "rivc":
             stable = mirrored(problem, theta)
             orders = self.noise_orders(methods.evaluated(problem, stable))
@@ -168,6 +156,29 @@ class Block:
             return self.limited(found, [], from_grid=False)
         found = methods.runnable(methods.srivc(problem, theta, request.max_iterations))
         return Outcome(found, self.chart(found.problem))
+
+    def _cutoff(self, problem: Problem, theta: Array, instrumental: bool) -> float:
+        if problem.structure.discrete:
+            return 2 / problem.dt  # all poles at z = 0, so the first estimate is the ARX model
+        if self.request.cutoff is None:
+            return methods.best_cutoff(problem, theta, instrumental)
+        return self.request.cutoff * self.unit
+
+    def _first_estimate(self, problem: Problem, theta: Array, settle: bool) -> Array:
+        """IV-SVF or the user's start. A long record's is settled by SRIVC on a view of it."""
+        request, estimates = self.request, []
+        for short in [problem] if problem.structure.discrete else short_views(problem):
+            first = methods.svf(short, theta, self._cutoff(short, theta, True), True)
+            first = mirrored(short, first)
+            if request.knowledge.start:
+                return self.started(methods.evaluated(short, first))
+            if not request.max_iterations or (short is problem and not settle):
+                return first
+            settled = methods.srivc(short, first, FIRST_ITERATIONS, FIRST_SETTLED)
+            estimates.append(mirrored(problem, settled.theta))
+            if short is problem or is_certain(short, settled.local):
+                return approached(problem, estimates[-1])
+        return min(map(problem.linearise, estimates), key=lambda each: each.cost).point
 
     def started(self, found: Found) -> Array:
         """Its theta, with the user's start in place."""

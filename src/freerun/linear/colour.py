@@ -146,7 +146,8 @@ def invertible(found: Found) -> Found:
             theta[ma] = from_roots(np.where(np.abs(roots) > 1, 1 / roots.conj(), roots))[::-1]
     if (theta == found.theta).all():
         return found
-    return replace(found, solution=replace(found.solution, local=found.problem.linearise(theta)))
+    # A root that ran off outside the circle has not converged inside it.
+    return Found(found.problem, found.problem.refine(theta), final=True)
 
 
 def _first_estimate(errors: Problem, orders: tuple[int, int]) -> Array:

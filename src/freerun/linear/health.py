@@ -7,7 +7,7 @@ import numpy as np
 
 from freerun.arrays import Array, Mask
 from freerun.linear.block import Outcome
-from freerun.linear.modes import Mode, modes_of
+from freerun.linear.modes import GONE, Mode, modes_of
 from freerun.linear.runs import Run
 from freerun.numerics.polynomials import roots_of
 
@@ -15,8 +15,6 @@ from freerun.numerics.polynomials import roots_of
 NEAR, WEAK = 0.3, 3.0
 # A zero as near as this cancels it even without noise.
 TOUCHING = 1e-6
-# A mode that decays by more factors of e than this in one step has gone by the next sample.
-GONE = 5.0
 # Inputs move together when the others explain this share of one's variance.
 COLLINEAR = 0.99
 

@@ -16,6 +16,8 @@ from freerun.numerics.polynomials import roots_of
 # A certain fit: no colour beyond chance, and poles that noise alone could not have made. The
 # best of thousands of frequencies in white noise reaches a strength of about four.
 WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
+# A mode that decays by more factors of e than this in one step has gone by the next sample.
+GONE = 5.0
 # Errors are unrelated to an input below this normal score, over so many lags.
 UNRELATED, LAGS = 3.5, 24
 
@@ -107,6 +109,8 @@ def is_certain(problem: Problem, local: DenseLinearisation) -> bool:
     errors = problem.errors(local.point)
     if colour_score(errors) < WHITE:
         return True
+    if problem.structure.has_free_delay:
+        return False  # a response at another delay would pass for coloured noise
     # Coloured errors may blur a pole as much as white ones at the peak of their spectrum.
     spectrum = 1 / np.abs(np.fft.rfft(fit_autoregression(errors).polynomial, 512)) ** 2
     return sure(math.sqrt(spectrum.max() / spectrum.mean())) and only_noise(problem, errors)

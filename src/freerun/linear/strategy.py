@@ -8,7 +8,7 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.growth import unstable_if_better
-from freerun.linear.modes import WHITE, only_noise
+from freerun.linear.modes import GONE, WHITE, only_noise
 from freerun.linear.problem import Problem
 from freerun.linear.rules import SIGNIFICANCE, Found, choose_rule, inflation, price
 from freerun.linear.runs import heads, thinned
@@ -16,6 +16,7 @@ from freerun.linear.search import Search
 from freerun.linear.structure import Rule
 from freerun.numerics.correlation import chi_square_quantile, colour_score
 from freerun.numerics.gauss_newton import Solution
+from freerun.numerics.polynomials import roots_of
 
 # Samples in a first look at a long record. If that is certain, and so is the whole, it stands.
 GLANCE = 1024
@@ -26,7 +27,7 @@ SEARCHED, VIEW, THINNING = 12_000, 3000, 8
 FINALISTS, FINAL_ITERATIONS, FINAL_TOLERANCE = 2, 12, 1e-5
 # A quick search from rest is pursued if it comes within this factor of the best cost.
 COMPARABLE = 2.0
-TREND = 0.15  # a gain in log cost that always earns a slow pole its place
+TREND = 0.15  # a gain in log cost that always earns an extreme pole its place
 # A minimum within this many noise variances of the best may be the true one: a spare pole placed
 # at the luckiest of all frequencies gains about that much.
 RIVAL, MOST_RIVALS = 12.0, 4
@@ -68,20 +69,27 @@ def _second_look(search: Search, found: Found, rules: Sequence[Rule]) -> Found:
         other = Search(found.problem)
         other.offer(found.theta)
         found = _as_found(other.improve(rounds=2))
-    return _without_trend(found, search)
+    return _without_extremes(found, search)
 
 
-def _without_trend(found: Found, search: Search) -> Found:
-    """A pole slower than the record fits any drift, and predicts none: it must earn its place."""
+def _without_extremes(found: Found, search: Search) -> Found:
+    """A pole beyond the record's reach fits a drift or a few spikes, and must earn its place."""
     problem = found.problem
 
-    if problem.has_trend(found.theta) and not found.is_exact:
-        allowance = chi_square_quantile(SIGNIFICANCE, 2) * inflation(found.errors) / problem.count
-        for local in [each for each in search.found if not problem.has_trend(each.point)][:3]:
+    def is_extreme(theta: Array) -> bool:
+        if problem.has_trend(theta):
+            return True
+        rates = (-roots_of(theta[a]).real.min(initial=0.0) for a in problem.layout.a)
+        return not problem.structure.discrete and max(rates) * problem.shortest_step > GONE
+
+    if is_extreme(found.theta) and not found.is_exact:
+        squares = np.concatenate(found.errors) ** 2
+        spikiness = max(float(squares @ squares) * len(squares) / squares.sum() ** 2 / 3, 1.0)
+        chance = chi_square_quantile(SIGNIFICANCE, 2) / problem.count
+        allowance = min(chance * inflation(found.errors) * spikiness, TREND)
+        for local in [each for each in search.found if not is_extreme(each.point)][:3]:
             other = Found(problem, problem.refine(local.point, 30, FINAL_TOLERANCE))
-            if math.log(other.cost / found.cost) < min(allowance, TREND) and not problem.has_trend(
-                other.theta
-            ):
+            if math.log(other.cost / found.cost) < allowance and not is_extreme(other.theta):
                 return other
     return found
 
@@ -135,9 +143,9 @@ def approached(problem: Problem, theta: Array) -> Array:
     return part.refine(approached(part, theta), 2, FINAL_TOLERANCE).local.point
 
 
-def short_view(problem: Problem) -> Problem:
-    """The problem itself if it is short, or else the finest view in which the outputs move."""
-    return problem if problem.size <= 2 * GLANCE else next(_views(problem, GLANCE))
+def short_views(problem: Problem) -> Iterator[Problem]:
+    """The problem itself if it is short, or else its views from the finest on."""
+    return iter([problem]) if problem.size <= 2 * GLANCE else _views(problem, GLANCE)
 
 
 def _might_need_offset(found: Found) -> bool:
