@@ -22,14 +22,8 @@ WHITE_NOISE = Arma(np.zeros(0), np.zeros(0))
 
 def estimate_discrete(records: Sequence[Data], request: Request, regression: bool) -> Estimate:
     """The engine behind `fit_oe` and `fit_bj` and, as a `regression`, `fit_arx` and `fit_armax`."""
-    unit, dt, naming = time_unit_for(records), records[0].dt or 1.0, request.naming
-    runs = [Run.of(record, unit) for record in records]
-    runs = [replace(run, stamps=replace(run.stamps, dt=dt / unit)) for run in runs]
-    kind = RegressionBlock if regression else PolynomialBlock
-    blocks = [kind(request, runs, (o,), unit) for o in range(len(naming.outputs))]
-    outcomes, held = outcomes_of(blocks, (False,) * len(naming.inputs), [])
-    reports = [polynomial_report(*pair, dt) for pair in zip(blocks, outcomes, strict=True)]
-    estimate = assemble(request, outcomes, held, reports)
+    dt, naming = records[0].dt or 1.0, request.naming
+    estimate = _by_prediction_errors(records, request, regression, dt)
     runner = estimate.runner
     assert isinstance(runner, LinearRunner)
     details = {"method": request.method, "iterations": estimate.details["iterations"]}
@@ -43,9 +37,23 @@ def estimate_discrete(records: Sequence[Data], request: Request, regression: boo
     elif not regression:
         return replace(estimate, details=details | {"initial": estimate.details["initial"]})
     # The equations' errors are those of one step; the free run is still to be made.
+    estimate = replace(estimate, simulated=())
     simulated = tuple(estimate.runner.rerun(each, horizon=None, warmup=None) for each in records)
     warnings = estimate.warnings + _instability(estimate)
     return replace(estimate, simulated=simulated, details=details, warnings=warnings)
+
+
+def _by_prediction_errors(
+    records: Sequence[Data], request: Request, regression: bool, dt: float
+) -> Estimate:
+    unit, naming = time_unit_for(records), request.naming
+    runs = [Run.of(record, unit) for record in records]
+    runs = [replace(run, stamps=replace(run.stamps, dt=dt / unit)) for run in runs]
+    kind = RegressionBlock if regression else PolynomialBlock
+    blocks = [kind(request, runs, (o,), unit) for o in range(len(naming.outputs))]
+    outcomes, held = outcomes_of(blocks, (False,) * len(naming.inputs), [])
+    reports = [polynomial_report(*pair, dt) for pair in zip(blocks, outcomes, strict=True)]
+    return assemble(request, outcomes, held, reports)
 
 
 def _instability(estimate: Estimate) -> tuple[str, ...]:
