@@ -249,3 +249,10 @@ def test_static_gain_has_no_poles(initial):
 def test_rivc_spreads_clearly_less_than_srivc_in_coloured_noise():
     plain, refined = (errors_and_bars(30, *STUDIES[f"coloured, {m}"])[0] for m in ("SRIVC", "RIVC"))
     assert (refined.std(axis=0)[:3] < 0.8 * plain.std(axis=0)[:3]).all()
+
+
+def test_long_validation_finds_its_initial_state():
+    u = random_steps(np.random.default_rng(0), 50_000)
+    y = fr.TransferFunction([1, 3], [1, 1, 2]).simulate(u, dt=0.1, initial=[4, -1])
+    data = fr.Data(y, u, dt=0.1)
+    assert fr.fit_tf(data[-2000:], 2).validate(data).simulated == pytest.approx(y, abs=1e-7)

@@ -18,6 +18,10 @@ from freerun.linear.structure import Path, Rule, Structure
 from freerun.models.noise import Arma
 from freerun.models.ratio import Ratio
 from freerun.models.transfer import TransferFunction
+from freerun.numerics.polynomials import roots_of
+
+# After so many time constants a record says nothing more of its initial state.
+FORGOTTEN, LEAST_HEAD = 20.0, 20_000
 
 
 def free_run(
@@ -45,10 +49,28 @@ def free_run(
                 plain = model.simulate(record, initial="zero" if initial == "zero" else "steady")
             return plain[:, output]
         rules = [Rule("estimate", False)]
-    found = choose_rule(Found(problem, problem.refine(theta, 0)), rules, iterations=0)
+    head = problem.on([run.head(_memory(problem, theta))])
+    found = choose_rule(Found(head, head.refine(theta, 0)), rules, iterations=0)
     if not math.isfinite(found.cost):
         raise FitError("the model cannot be run on these stamps: it grows too fast between them")
+    if head.size < problem.size:
+        return run.outputs[0].values - found.problem.on([run]).residuals(found.theta)[0]
     return run.outputs[0].values - found.residuals[0]
+
+
+def _memory(problem: Problem, theta: Array) -> int:
+    """How many samples still show the initial state."""
+    structure, (run,) = problem.structure, problem.runs
+    if problem.size <= LEAST_HEAD or structure.integrator or run.stamps.t is not None:
+        return problem.size
+    poles = np.concatenate([roots_of(theta[a]) for a in problem.layout.a] or [np.zeros(0)])
+    rates = -poles.real / (1 + structure.discrete * np.abs(poles * problem.dt / 2) ** 2)
+    slowest = rates.min(initial=np.inf)
+    if not slowest * problem.duration > FORGOTTEN:
+        return problem.size
+    time = FORGOTTEN / slowest + theta[problem.layout.delay].max(initial=0.0)
+    size = max(LEAST_HEAD, math.ceil(time / problem.dt))
+    return size if run.head(size).outputs[0].count > min(size, problem.count) / 4 else problem.size
 
 
 def _known_problem(
