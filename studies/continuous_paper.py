@@ -71,10 +71,9 @@ def winding(folder):
             ("default", {}),
         ):
             fit = fr.fit_tf(data[:2000], poles, **options)
-            scores[poles, name] = (fit.rt2, fit.validate(data[2000:]).rt2)
-            print(
-                f"{poles} pole(s), {name:8} RT2 {fit.rt2:.4f}, held out {scores[poles, name][1]:.4f}"
-            )
+            held_out = fit.validate(data[2000:]).rt2
+            scores[poles, name] = (fit.rt2, held_out)
+            print(f"{poles} pole(s), {name:8} RT2 {fit.rt2:.4f}, held out {held_out:.4f}")
     return scores
 
 

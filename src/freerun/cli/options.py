@@ -90,6 +90,7 @@ MODEL = [
     _repeated(["--start"], values.VALUES, "A starting value. May be repeated."),
     _repeated(["--fixed"], values.VALUES, "A known value. May be repeated."),
     _repeated(["--bounds"], values.BOUNDS, "A range; either end may be empty. May be repeated."),
+    Option(["--loss"], metavar="NAME", help="huber, soft_l1 or cauchy, against outliers."),
     Option(["--max-iterations"], type=int, metavar="N", help="The most iterations to take."),
 ]
 

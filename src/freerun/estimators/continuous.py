@@ -46,6 +46,7 @@ def fit_tf(
     fixed: Values = None,
     bounds: Ranges = None,
     max_iterations: int = 200,
+    loss: str = "squared",
     covariance: str = "coloured",
 ) -> Fit:
     """Fit (b0 s^m + ... + bm) / (s^n + a1 s^(n-1) + ... + an) from each input to each output.
@@ -58,13 +59,14 @@ def fit_tf(
 
     `initial` is "auto", "zero", "steady", "measured", "estimate" or values. `start`, `fixed` and
     `bounds` are by parameter name, and also take "gain" and "delay". The errors allow for coloured
-    residuals unless `covariance` is "white".
+    residuals unless `covariance` is "white". `loss` "huber", "soft_l1" or "cauchy" gives outliers
+    less say.
     """
     records = as_records(data)
     check_choice("method", method, METHODS)
     check_choice("shared_poles", shared_poles, (False, True))
     naming = Naming(records[0].inputs, records[0].outputs, shared=shared_poles)
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance)
+    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
     request = _request(
         records, naming, _shapes(naming, poles, zeros, delay), integrator, noise, options
     )
@@ -88,6 +90,7 @@ def fit_process(
     fixed: Values = None,
     bounds: Ranges = None,
     max_iterations: int = 200,
+    loss: str = "squared",
     covariance: str = "coloured",
 ) -> Fit:
     """Fit a first- or second-order process with dead time, in a control engineer's terms.
@@ -102,7 +105,7 @@ def fit_process(
     orders = [
         [check_count("order", n, 1, 2) for n in row] for row in by_path("order", order, naming)
     ]
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance)
+    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
     request = _request(
         records, naming, _shapes(naming, orders, int(zero), delay), integrator, noise, options
     )
@@ -211,6 +214,8 @@ def _with_method(request: Request, method: str, cutoff: float | None) -> Request
     if method not in ("auto", "oe") and (limited or request.values):
         what = ", ".join(limited) or "the initial values"
         raise FitError(f'method="{method}" cannot fix or bound {what}; use "auto" or "oe"')
+    if request.loss != "squared" and method in ("ls-svf", "iv-svf", "indirect"):
+        raise FitError(f'method="{method}" has no robust loss; use "auto"')
     if method.endswith("svf") and knowledge.start:
         raise FitError(f'method="{method}" takes no start, since it does not iterate')
     if request.noise is not None and method in ("ls-svf", "iv-svf", "srivc"):

@@ -55,10 +55,11 @@ def fit_arx(
     fixed: Values = None,
     bounds: Ranges = None,
     max_iterations: int = 200,
+    loss: str = "squared",
     covariance: str = "coloured",
 ) -> Fit:
     """Fit A y = B u[n - nk] + e by least squares on its one-step errors."""
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance)
+    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
     return _fit(data, _Orders(nb, nk, na=na), "auto", options)
 
 
@@ -75,10 +76,11 @@ def fit_armax(
     fixed: Values = None,
     bounds: Ranges = None,
     max_iterations: int = 200,
+    loss: str = "squared",
     covariance: str = "coloured",
 ) -> Fit:
     """Fit A y = B u[n - nk] + C e by its prediction errors."""
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance)
+    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
     return _fit(data, _Orders(nb, nk, na=na, nc=nc), "auto", options)
 
 
@@ -95,6 +97,7 @@ def fit_oe(
     fixed: Values = None,
     bounds: Ranges = None,
     max_iterations: int = 200,
+    loss: str = "squared",
     covariance: str = "coloured",
 ) -> Fit:
     """Fit y = (B / F) u[n - nk] + e by its free-run error.
@@ -103,7 +106,7 @@ def fit_oe(
     (Gauss-Newton) run from discrete first estimates alone, or from `start`.
     """
     check_choice("method", method, ("auto", "sriv", "pem"))
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance)
+    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
     return _fit(data, _Orders(nb, nk, nf=nf), method, options)
 
 
@@ -122,6 +125,7 @@ def fit_bj(
     fixed: Values = None,
     bounds: Ranges = None,
     max_iterations: int = 200,
+    loss: str = "squared",
     covariance: str = "coloured",
 ) -> Fit:
     """Fit y = (B / F) u[n - nk] + (C / D) e by its exact likelihood.
@@ -129,7 +133,7 @@ def fit_bj(
     `nd="auto"` chooses that order by AIC. `method` is as for `fit_oe`, with "riv" for "sriv".
     """
     check_choice("method", method, ("auto", "riv", "pem"))
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance)
+    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
     return _fit(data, _Orders(nb, nk, nc=nc, nd=nd, nf=nf), method, options)
 
 

@@ -12,6 +12,7 @@ from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_co
 from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
 from freerun.models.transfer import initial_values
+from freerun.numerics.robust import LOSSES
 
 INITIAL_RULES = ("auto", "zero", "steady", "measured", "estimate")
 
@@ -31,11 +32,13 @@ class Options:
     bounds: Ranges
     max_iterations: int
     covariance: str
+    loss: str
 
 
 def with_options(request: Request, options: Options, records: int) -> Request:
     """The request with the checked options, other than what is known by name."""
     check_choice("offset", options.offset, ("auto", True, False))
+    check_choice("loss", options.loss, LOSSES)
     check_choice("covariance", options.covariance, ("coloured", "white"))
     if isinstance(options.initial, str):
         check_choice("initial", options.initial, INITIAL_RULES)
@@ -47,6 +50,7 @@ def with_options(request: Request, options: Options, records: int) -> Request:
         request,
         offset=None if options.offset == "auto" else options.offset,
         max_iterations=check_count("max_iterations", options.max_iterations, 0, MOST_ITERATIONS),
+        loss=options.loss,
         white=options.covariance == "white",
     )
 

@@ -47,6 +47,8 @@ def assemble(
         "hold": _one_or_each(request.naming.inputs, runner.hold),
         "initial": _one_or_each(request.naming.outputs, rules),
     }
+    if request.loss != "squared":
+        details["loss"] = request.loss
     if any(runner.noise):
         orders = [(len(each.ar), len(each.ma)) if each else (0, 0) for each in runner.noise]
         details["noise"] = _one_or_each(request.naming.outputs, orders)
@@ -90,10 +92,10 @@ class _View:
 
 def _part(outcome: Outcome) -> Part:
     if outcome.limits is None or outcome.user is None:
-        return Part(outcome.found)
+        return Part(outcome.found, None, outcome.correction)
     jacobian = with_jacobian(outcome.chart.theta, outcome.user)[1]
     moves = (jacobian.T @ outcome.found.local.hessian @ jacobian).diagonal() > 0
-    return Part(outcome.found, jacobian[:, moves & ~outcome.limits.fixed])
+    return Part(outcome.found, jacobian[:, moves & ~outcome.limits.fixed], outcome.correction)
 
 
 def _user_covariance(request: Request, views: Sequence[_View], cov: Array) -> Array:

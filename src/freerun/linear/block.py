@@ -46,6 +46,7 @@ class Outcome:
     user: Array | None = None
     notes: tuple[str, ...] = ()
     rivals: tuple[Array, ...] = ()
+    correction: float = 1.0  # on the covariance, for a robust loss
 
 
 class Block:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,12 +15,14 @@ from freerun.linear.discrete.indirect import indirect_outcomes
 from freerun.linear.modes import is_certain
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
+from freerun.linear.robust import robust_runs
 from freerun.linear.rules import CLEARLY, Found, inflation, price
 from freerun.linear.runs import Run, time_unit_for
 from freerun.models.estimate import Estimate
 
 Ramped = tuple[bool, ...]
 Minima = list[list[Found]]  # by block, best first
+ROBUST_SEARCHES = 2
 
 
 def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
@@ -39,6 +42,22 @@ def outcomes_of(
     blocks: Sequence[Block], ramped: Ramped, undecided: list[int]
 ) -> tuple[list[Outcome], Ramped]:
     """Each block's minimum by the requested method, and the holds that it assumes."""
+    outcomes, chosen = _least_squares(blocks, ramped, undecided)
+    loss, plain = blocks[0].request.loss, [block.runs for block in blocks]
+    # Outliers may have misled the search, so it is repeated under the weights, and then again.
+    for _ in range(ROBUST_SEARCHES if loss != "squared" else 0):
+        corrections = []
+        for block, outcome, runs in zip(blocks, outcomes, plain, strict=True):
+            block.runs, correction = robust_runs(outcome.found, runs, loss)
+            corrections.append(correction)
+        outcomes, chosen = _least_squares(blocks, ramped, undecided)
+        outcomes = [replace(o, correction=c) for o, c in zip(outcomes, corrections, strict=True)]
+    return outcomes, chosen
+
+
+def _least_squares(
+    blocks: Sequence[Block], ramped: Ramped, undecided: list[int]
+) -> tuple[list[Outcome], Ramped]:
     if blocks[0].request.method == "auto":
         ramped, minima = _choose_hold(blocks, ramped, undecided)
         return [block.finish(each) for block, each in zip(blocks, minima, strict=True)], ramped

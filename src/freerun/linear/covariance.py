@@ -26,6 +26,7 @@ class Part:
 
     found: Found
     freedom: Array | None = None
+    correction: float = 1.0  # a factor on its variances
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def joint_covariance(parts: Sequence[Part], white: bool) -> tuple[Array, Mask]:
         unknowns = int(np.count_nonzero(part.found.local.hessian.diagonal()))
         if part.freedom is not None:
             unknowns = part.freedom.shape[1]
-        outputs += _outputs(part.found, span, unknowns, white)
+        outputs += _outputs(part, span, unknowns, white)
     if len(outputs) == 1 and not outputs[0].colour.order and outputs[0].sizes is None:
         return bread * outputs[0].variance * outputs[0].found.problem.weights[0], lost
     return bread @ _filling(outputs, size) @ bread, lost
@@ -69,10 +70,10 @@ def _inverse(part: Part) -> tuple[Array, Mask]:
     return part.freedom @ inverse @ part.freedom.T, (part.freedom[:, lost] != 0).any(axis=1)
 
 
-def _outputs(found: Found, span: slice, unknowns: int, white: bool) -> Iterator[_Output]:
-    problem = found.problem
+def _outputs(part: Part, span: slice, unknowns: int, white: bool) -> Iterator[_Output]:
+    found, problem = part.found, part.found.problem
     count = len(problem.weights)
-    correction = problem.count / max(problem.count - unknowns, 1)
+    correction = part.correction * problem.count / max(problem.count - unknowns, 1)
     for index in range(count):
         errors = found.errors[index::count]
         series = [run.outputs[index] for run in problem.runs]

@@ -35,4 +35,5 @@ class Request:
     max_iterations: int = 100
     past_outputs: int = 0  # the order of A, in A y = B u + C e
     known_ma: int | None = None  # under noise="auto", an MA order that is not to be chosen
+    loss: str = "squared"
     white: bool = False  # whether the covariance takes the errors as white

@@ -63,7 +63,7 @@ def _memory(problem: Problem, theta: Array) -> int:
     structure, (run,) = problem.structure, problem.runs
     if problem.size <= LEAST_HEAD or structure.integrator or run.stamps.t is not None:
         return problem.size
-    poles = np.concatenate([roots_of(theta[a]) for a in problem.layout.a] or [np.zeros(0)])
+    poles = np.concatenate([roots_of(theta[a]) for a in problem.layout.a] or [np.zeros(0, complex)])
     rates = -poles.real / (1 + structure.discrete * np.abs(poles * problem.dt / 2) ** 2)
     slowest = rates.min(initial=np.inf)
     if not slowest * problem.duration > FORGOTTEN:

@@ -56,7 +56,7 @@ class Found:
         if any(self.problem.structure.noise):
             return self.problem.errors(self.theta)
         pairs = zip(self.problem.channels, self.residuals, strict=True)
-        return [channel.series.measured(values) for channel, values in pairs]
+        return [each.series.measured(each.series.weighted(values)) for each, values in pairs]
 
     @property
     def is_exact(self) -> bool:

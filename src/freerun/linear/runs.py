@@ -46,6 +46,10 @@ class Series:
         """Those of `values` that belong to measured samples."""
         return values[self.weight > 0] if len(self.weight) else values
 
+    def weighted(self, values: Array) -> Array:
+        """`values`, each times its sample's weight."""
+        return values * self.weight if len(self.weight) else values
+
     def weights(self) -> Array:
         """A weight for every sample, as a new array."""
         return self.weight.copy() if len(self.weight) else np.ones(len(self.values))

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from types import FrameType
@@ -15,6 +15,7 @@ from freerun.arrays import Array
 from freerun.data.record import Data, shared_time_unit
 from freerun.errors import DataError, FitWarning
 from freerun.models.estimate import Estimate, Quantity
+from freerun.results.outliers import outlier_warnings
 from freerun.results.scores import Comparison
 from freerun.results.validation import Validation, validate
 
@@ -195,6 +196,8 @@ class Fit(Comparison):
 
 def build_fit(estimate: Estimate, records: Sequence[Data]) -> Fit:
     """Wrap an engine's estimate, and issue its warnings at the line that asked for the fit."""
+    if "loss" not in estimate.details and (doubts := outlier_warnings(records, estimate.simulated)):
+        estimate = replace(estimate, warnings=estimate.warnings + doubts)
     for message in estimate.warnings:
         warnings.warn(message, FitWarning, stacklevel=_frames_inside_library() + 1)
     return Fit(tuple(records), estimate.simulated, 0, estimate)

@@ -26,7 +26,7 @@ def estimate_discrete(records: Sequence[Data], request: Request, regression: boo
     estimate = _by_prediction_errors(records, request, regression, dt)
     runner = estimate.runner
     assert isinstance(runner, LinearRunner)
-    details = {"method": request.method, "iterations": estimate.details["iterations"]}
+    details = {k: v for k, v in estimate.details.items() if k in ("method", "iterations", "loss")}
     if request.noise == "auto":
         details["noise"] = estimate.details.get("noise", (0, 0))
     if not naming.inputs:

@@ -1,0 +1,85 @@
+"""Losses that give outliers less say, as weights on the squared errors of the one loop.
+
+Each round fits by least squares and reweighs by the errors that it leaves, in units of their
+median size. At the fixed point the weighted gradient is that of the loss.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from freerun.arrays import Array, Indices
+
+# The weight of a squared error z, and the slope of z times it. The constants keep 95% of least
+# squares' efficiency in Gaussian noise.
+_SHAPES: dict[str, tuple[float, Callable[[Array], Array], Callable[[Array], Array]]] = {
+    "huber": (1.345, lambda z: 1 / np.maximum(z, 1.0), lambda z: np.where(z <= 1, 1.0, 0.0)),
+    "soft_l1": (1.287, lambda z: (1 + z * z) ** -0.5, lambda z: (1 + z * z) ** -1.5),
+    "cauchy": (2.385, lambda z: 1 / (1 + z * z), lambda z: (1 - z * z) / (1 + z * z) ** 2),
+}
+LOSSES = ("squared", *_SHAPES)
+ROUNDS, SETTLED = 40, 1e-4
+GAUSSIAN_MEDIAN, GAUSSIAN_DECILE = 0.6745, 1.645
+# Errors that are mostly nil, as in a dry river, would make outliers of all the others.
+LEAST_SCALE = 0.02
+# An outlier stands this many standard deviations out of its neighbours. Outliers are worth a
+# word when they hold this share of the squared error; they then raise the kurtosis to this.
+STANDS_OUT, NOTABLE_SHARE, HEAVY_TAILS = 7.0, 0.15, 4.5
+
+Fitted = TypeVar("Fitted")
+
+
+def _sizes(errors: Sequence[Array], loss: str) -> list[Array]:
+    sizes = [np.abs(each) for each in errors]
+    median, decile = np.nanquantile(np.concatenate(sizes), [0.5, 0.8])
+    scale = max(median / GAUSSIAN_MEDIAN, LEAST_SCALE * decile, 1e-300)
+    return [np.minimum(each / (scale * _SHAPES[loss][0]), 1e100) for each in sizes]
+
+
+def robust_factors(errors: Sequence[Array], loss: str) -> list[Array]:
+    """What to multiply each error of one output by: 0 where it is NaN."""
+    return [np.sqrt(np.nan_to_num(_SHAPES[loss][1](z))) for z in _sizes(errors, loss)]
+
+
+def variance_correction(errors: Sequence[Array], loss: str) -> float:
+    """The loss's variance over what weighted least squares would claim, for one output."""
+    z = np.concatenate(_sizes(errors, loss))
+    z = z[~np.isnan(z)]
+    weight, slope = _SHAPES[loss][1](z), _SHAPES[loss][2](z)
+    claimed = np.mean(weight * z * z) / weight.mean()
+    return float(np.mean((weight * z) ** 2) / slope.mean() ** 2 / claimed) if claimed else 1.0
+
+
+def reweigh(
+    fitted: Fitted, factors: Callable[[Fitted], Array], refit: Callable[[Fitted, Array], Fitted]
+) -> Fitted:
+    """Fit and reweigh by turns, until the factors settle."""
+    last = None
+    for _ in range(ROUNDS):
+        new = factors(fitted)
+        if last is not None and np.abs(new - last).mean() < SETTLED:
+            break
+        fitted, last = refit(fitted, new), new
+    return fitted
+
+
+def outliers(errors: Array) -> Indices:
+    """Where lone spikes are, the largest first, if they hold much of the squared error."""
+    places = np.flatnonzero(~np.isnan(errors))
+    errors = errors[places] if len(places) < len(errors) else errors
+    with np.errstate(all="ignore"):
+        squares = errors * errors
+        if (
+            len(errors) < 20
+            or not len(errors) * (squares @ squares) > HEAVY_TAILS * squares.sum() ** 2
+        ):
+            return places[:0]
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(errors, 2, mode="reflect"), 5)
+    spikes = np.abs(errors - np.median(windows, axis=1))
+    scale = np.quantile(np.abs(errors - np.median(errors)), 0.9) / GAUSSIAN_DECILE
+    nearby = np.median(np.abs(windows), axis=1)
+    found = np.flatnonzero(spikes > STANDS_OUT * np.maximum(scale, nearby))
+    if (spikes[found] ** 2).sum() < NOTABLE_SHARE * squares.sum():
+        return places[:0]
+    return places[found[np.argsort(-spikes[found], kind="stable")]]
