@@ -1,5 +1,6 @@
 """A progress bar on standard error."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,16 @@ PATIENCE = 0.3
 # A single fit shows nothing for longer: most take milliseconds, and a flicker would only annoy.
 FIT_PATIENCE = 1.0
 LAYOUT = "{desc} |{bar:20}| {n_fmt}/{total_fmt} {unit}s, {elapsed}{postfix}"
+
+
+def notify(message: str) -> None:
+    """One line above any bar. Only on a terminal, and not from each of a pool's workers."""
+    from multiprocessing import parent_process
+
+    if sys.stderr and sys.stderr.isatty() and parent_process() is None:
+        from tqdm import tqdm
+
+        tqdm.write(message, file=sys.stderr)
 
 
 class Progress:

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from freerun.display.progress import notify
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,6 +17,26 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+
+PAUSE = "freerun: compiling for this machine; it takes some seconds, once for each kind of job"
+
+
+class _PauseNotice(event.Listener):
+    """Explains the first compilation of a process. A kernel found on disk raises no such event."""
+
+    is_due = True
+
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if self.is_due and module.startswith("freerun."):
+            self.is_due = False
+            notify(PAUSE)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _PauseNotice())
 
 
 def kernel(function: Function) -> Function:
