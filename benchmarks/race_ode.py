@@ -157,10 +157,8 @@ def main():
             np.array([each[k] for k in case.truth]) for each in (fit.params, fit.stderr)
         )
         np.testing.assert_array_less(abs(ours - list(case.truth.values())), 4 * errors)
-        # freerun weighs each output by its own noise level, and the peers weigh all alike.
         for theirs in others:
-            np.testing.assert_array_less(abs(ours - theirs), 2 * errors)
-        np.testing.assert_array_less(abs(others[0] - others[1]), 0.1 * errors)
+            np.testing.assert_array_less(abs(ours - theirs), 0.1 * errors)
         times = 1e3 * best_times(sides, REPEATS)
         cells = "".join(f"{each:9.2f} ms" for each in times)
         print(f"{name:16}{cells}{min(times[1:]) / times[0]:7.1f}x")

@@ -12,6 +12,7 @@ from freerun.models.bank import BLOCK, SILENCE, Bank, Drive, Stamps
 from freerun.models.conversion import continuous_matrices, discrete_matrices
 from freerun.models.matrices import Matrices
 from freerun.models.ratio import real_array
+from freerun.models.recursion import add_even_response
 from freerun.models.system import LinearSystem, Names, check_rule, initial_values, sorted_roots
 from freerun.models.transitions import padded
 
@@ -83,15 +84,16 @@ class StateSpace(LinearSystem):
 
     def _response(self, record: Data, stamps: Stamps, initial: Any) -> Array:
         system, size = self._system, len(self._system.a)
-        rate = None if self._dt else system.rate()
-        drives = [
-            Drive(values, hold == "foh" and not self._dt)
-            for values, hold in zip(record.u.T, record.hold, strict=True)
-        ]
+        ramped = [hold == "foh" for hold in record.hold]
+        first, response = self._first_state(initial, record.u[0]), record.u @ system.d.T
+        if stamps.t is None:
+            dt = None if self._dt else stamps.dt
+            add_even_response(response, system, dt, record.u, ramped, first)
+            return response
+        rate, drives = system.rate(), map(Drive, record.u.T, ramped)
         banks = [Bank(system.generator(i), rate, stamps, each) for i, each in enumerate(drives)]
         banks = banks or [Bank(system.generator(None), rate, stamps, SILENCE)]
-        banks[0].state[:size] = self._first_state(initial, record.u[0])
-        response = record.u @ system.d.T
+        banks[0].state[:size] = first
         rows = np.zeros((min(BLOCK, len(record)), padded(size + 1)))
         for start in range(0, len(record), BLOCK):
             block = rows[: len(record) - start]
