@@ -19,7 +19,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from freerun.arrays import Array, Indices
+from freerun.arrays import Array, Indices, frozen
 from freerun.numerics.jit import kernel
 
 Offsets = NDArray[np.uint64]  # unsigned, so that a kernel skips the test for a negative index
@@ -65,7 +65,7 @@ class Step:
             NO_FEEDBACK if measured is None else self.feedback,
             parameters,
             drive,
-            _NOTHING if measured is None else measured,
+            frozen(_NOTHING if measured is None else measured),
             nodes,
             edges,
             outputs,

@@ -32,11 +32,9 @@ class Reduction:
 
     def node_variances(self, node: int) -> Array:
         """The diagonal of a free node's inverse information, for given p."""
-        order = self.pivots.shape[1]
-        spread = np.linalg.inv(np.eye(order) - np.triu(self.gains[node, :, :order], 1)) ** 2
-        informed = self.pivots[node] > 0
-        variances = spread[:, informed] @ (1 / self.pivots[node, informed])
-        return np.where(informed, variances, np.inf)
+        variances = np.zeros(self.pivots.shape[1])
+        _spread(self.gains[node], self.pivots[node], variances)
+        return variances
 
 
 @dataclass(frozen=True)
@@ -171,6 +169,21 @@ def _eliminate_nodes(
     for i in range(order, size):
         for j in range(order, size):
             border[i - order, j - order] = form[i, j]
+
+
+@kernel
+def _spread(gains: Array, pivots: Array, variances: Array) -> None:
+    """Each slack has the variance 1 / pivot, and moves the states eliminated before it."""
+    moves = np.empty(len(pivots))
+    for j in range(len(pivots)):
+        if not pivots[j] > 0:
+            variances[j] = np.inf
+            continue
+        for i in range(j, -1, -1):
+            moves[i] = 1.0 if i == j else 0.0
+            for k in range(i + 1, j + 1):
+                moves[i] += gains[i, k] * moves[k]
+            variances[i] += moves[i] * moves[i] / pivots[j]
 
 
 @kernel

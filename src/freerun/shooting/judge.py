@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from freerun.shooting.solve import Attempt
 
 # White residuals have a lag-one correlation within this many of its standard errors.
@@ -39,8 +37,9 @@ def correlations(attempt: Attempt) -> list[tuple[float, int]]:
     """For each output, the lag-one correlation of its residuals, and their number."""
     found = []
     for errors in attempt.shooting.problem.residuals(attempt.outputs).T:
-        errors = errors[~np.isnan(errors)]
-        energy = float(errors @ errors)
+        if math.isnan(energy := float(errors @ errors)):
+            errors = errors[errors == errors]
+            energy = float(errors @ errors)
         found.append((float(errors[1:] @ errors[:-1]) / energy if energy else 0.0, len(errors)))
     return found
 

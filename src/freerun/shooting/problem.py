@@ -18,6 +18,7 @@ from freerun.models.dynamics import Dynamics
 from freerun.models.opening import InitialRule, open_record, steady_state
 from freerun.numerics.bordered import Chain
 from freerun.numerics.gauss_newton import Bounds
+from freerun.numerics.jit import kernel
 from freerun.shooting.sharing import Sharing
 from freerun.shooting.sweep import NO_SLOPES, Samples, Sweep, sweep
 
@@ -26,6 +27,24 @@ from freerun.shooting.sweep import NO_SLOPES, Samples, Sweep, sweep
 ROUNDING = 1e-28
 # Normal equations square a segment's growth, so beyond this they have few digits left.
 MOST_GROWTH = 1e5
+# Samples whose rows of the Jacobian are held at one time.
+JACOBIAN_BLOCK = 16_384
+
+
+def _stacked(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _count_and_energy(measured: Array, weights: Array) -> tuple[int, float]:
+    """Of the weighted measurements that count."""
+    count, energy = 0, 0.0
+    for values, weight in zip(measured.T, weights.tolist(), strict=True):
+        if weight > 0:
+            if math.isnan(squares := float(values @ values)):
+                values = values[values == values]
+                squares = float(values @ values)
+            count, energy = count + len(values), energy + weight * weight * squares
+    return count, energy
 
 
 class Problem:
@@ -55,21 +74,18 @@ class Problem:
             open_record(dynamics, record, rule, effort=effort)
             for record, rule in zip(records, rules, strict=True)
         ]
-        measured = np.concatenate([record.y for record in records])
-        present = measured == measured
-        drives = [opening.drive for opening in self.openings]
-        drive = drives[0] if len(drives) == 1 else np.concatenate(drives)
-        factors = present.astype(float) if weights is None else present * weights
-        self.samples = Samples(drive, measured, factors)
+        measured = _stacked([record.y for record in records])
+        self._factors = np.ones(measured.shape[1]) if weights is None else weights
+        self.count, energy = _count_and_energy(measured, self._factors)
+        if self.count == measured.size:
+            factors = np.broadcast_to(self._factors, measured.shape)
+        else:
+            factors = (measured == measured) * self._factors
+        self.samples = Samples(_stacked([each.drive for each in self.openings]), measured, factors)
         self.edges = np.array([0, *accumulate(map(len, records))], dtype=np.int64)
         self.first_states = np.array([opening.state for opening in self.openings])
         self.free = np.array([opening.free for opening in self.openings])
-        if weights is None:
-            values = measured.ravel() if present.all() else measured[present]
-        else:
-            values = (measured * weights)[factors > 0]
-        self.count = len(values)
-        self.floor = ROUNDING * (float(values @ values) or ROUNDING)
+        self.floor = ROUNDING * (energy or ROUNDING)
         is_bounded = any(map(math.isfinite, (*limits.lower.tolist(), *limits.upper.tolist())))
         self.bounds = limits if is_bounded else None
 
@@ -111,6 +127,12 @@ class Problem:
         if self.weights is not None:
             residuals *= np.where(self.weights > 0, self.weights, np.nan)
         return residuals
+
+    def cost(self, outputs: Array) -> float:
+        """The sum of squared residuals; inf if an output is undefined."""
+        errors = outputs - self.samples.measured
+        count, energy = _count_and_energy(errors, self._factors)
+        return energy if count == self.count else math.inf
 
     def divide(self, segments: int) -> Indices:
         """The edges of that many segments in all, as even as the records allow."""
@@ -194,6 +216,7 @@ class Shooting:
         self._no_links = np.zeros((len(self.firsts), order, order + self._shared + 1))
         self._no_gaps = np.zeros((0, order))
         self._no_unit = np.zeros(order)
+        self._latest: tuple[Array, Sweep] | None = None
 
     def split(self, point: Array) -> tuple[Array, Array]:
         """The parameters and the nodes, as views."""
@@ -206,58 +229,82 @@ class Shooting:
             point, entry_links = self._settle(point)
         problem.meter.tick()
         parameters, nodes = self.split(point)
-        swept = self.sweep(parameters, nodes)
+        # A stage begins where the last one ended, and only the penalty is new.
+        latest = self._latest
+        swept = latest[1] if latest and latest[0] is point else self.sweep(parameters, nodes)
+        if penalty is not None:
+            self._latest = point, swept
         if penalty is None or not math.isfinite(swept.cost):
             chain = Chain(swept.moments, entry_links, self._entry_stiffness, self._no_unit)
             return Local(point, swept.cost, swept.cost, self._no_gaps, chain, swept.ends)
-        links = np.empty_like(swept.ends)
-        links[1:] = swept.ends[:-1]
-        links[self.firsts] = entry_links
-        with np.errstate(all="ignore"):
-            gaps = links[:, :, -1] - nodes
-            gaps[self.firsts] = 0.0
-            links[:, :, -1] = shifted = gaps + penalty.shifts
-            cost = swept.cost + penalty.strength * float((shifted**2 @ penalty.unit).sum())
-        stiffness = np.empty_like(nodes)
-        stiffness[:] = penalty.strength * penalty.unit
-        stiffness[self.firsts] = self._entry_stiffness
+        links, gaps, stiffness = np.empty_like(swept.ends), *np.empty((2, *nodes.shape))
+        entries = self.firsts, entry_links, self._entry_stiffness
+        prices = penalty.strength * penalty.unit
+        price = _link(swept.ends, nodes, *entries, prices, penalty.shifts, links, gaps, stiffness)
         chain = Chain(swept.moments, links, stiffness, penalty.unit)
-        return Local(point, cost, swept.cost, gaps, chain, swept.ends)
+        return Local(point, swept.cost + price, swept.cost, gaps, chain, swept.ends)
 
-    def sweep(
-        self, parameters: Array, nodes: Array, tangents: Array = NO_SLOPES, rows: Array = NO_SLOPES
-    ) -> Sweep:
-        """One pass over all segments. `rows` receives the Jacobian along the nodes' `tangents`."""
-        problem = self.problem
-
-        def part(values: Array, segments: slice, tangents: Array, rows: Array) -> Sweep:
-            return sweep(
-                problem.dynamics.step,
-                problem.samples,
-                values,
-                nodes[segments],
-                self.edges[segments.start : segments.stop + 1],
-                predicting=self.predicting,
-                tangents=tangents,
-                jacobian=rows,
-            )
-
-        if not problem.per_record:
-            return part(parameters, slice(0, self.segments), tangents, rows)
+    def sweep(self, parameters: Array, nodes: Array) -> Sweep:
+        """One pass over all segments."""
+        if not self.problem.per_record:
+            return self._sweep(parameters, nodes, self.edges)
         order, size = nodes.shape[1], nodes.shape[1] + len(parameters) + 1
         moments, ends = np.zeros((len(nodes), size, size)), np.zeros((len(nodes), order, size))
-        own_rows = np.zeros((*rows.shape[:2], len(problem.dynamics.parameters)))
         cost = 0.0
-        for slots, segments, samples in self._by_record():
-            own = np.ascontiguousarray(tangents[segments][..., slots]) if rows.size else tangents
-            swept = part(parameters[slots], segments, own, own_rows if rows.size else rows)
+        for slots, segments, _ in self._by_record():
+            edges = self.edges[segments.start : segments.stop + 1]
+            swept = self._sweep(parameters[slots], nodes[segments], edges)
             columns = np.array([*range(order), *(order + slots), size - 1])
             moments[segments, columns[:, None], columns] = swept.moments
             ends[segments, :, columns] = swept.ends
-            if rows.size:
-                rows[:, samples, slots] = own_rows[:, samples]
             cost += swept.cost
         return Sweep(cost, moments, ends)
+
+    def jacobian_backward(
+        self, point: Array, tangents: Array, record: int
+    ) -> Iterator[tuple[slice, Array]]:
+        """A record's Jacobian along the nodes' `tangents`, in blocks from the last to the first.
+
+        Each comes with its samples, as `(outputs, samples, the record's own parameters)`.
+        """
+        parameters, nodes = self.split(point)
+        slots, order = self.problem.sharing.slots[record], nodes.shape[1]
+        begin, end = self.problem.edges[record : record + 2].tolist()
+        blocks: list[tuple[Array, Array, Indices, Array]] = []
+        for first in range(begin, end, JACOBIAN_BLOCK):
+            stop = min(first + JACOBIAN_BLOCK, end)
+            low, high = self.edges.searchsorted(first, "right") - 1, self.edges.searchsorted(stop)
+            starts, slopes = nodes[low:high].copy(), tangents[low:high].take(slots, axis=2)
+            if self.edges[low] < first:
+                # The block begins inside a segment, so it carries on from the one before.
+                carried = self._sweep(*blocks[-1]).ends[-1]
+                starts[0], slopes[0] = carried[:, -1], carried[:, order:-1]
+            edges = self.edges[low : high + 1].clip(first, stop)
+            blocks.append((parameters[slots], starts, edges, slopes))
+        for block in reversed(blocks):
+            first, stop = block[2][0], block[2][-1]
+            rows = np.zeros((len(self.problem.dynamics.outputs), stop - first, len(slots)))
+            self._sweep(*block, rows)
+            yield slice(first, stop), rows
+
+    def _sweep(
+        self,
+        parameters: Array,
+        nodes: Array,
+        edges: Indices,
+        tangents: Array = NO_SLOPES,
+        rows: Array = NO_SLOPES,
+    ) -> Sweep:
+        return sweep(
+            self.problem.dynamics.step,
+            self.problem.samples,
+            parameters,
+            nodes,
+            edges,
+            predicting=self.predicting,
+            tangents=tangents,
+            jacobian=rows,
+        )
 
     def _by_record(self) -> Iterator[tuple[Indices, slice, slice]]:
         """Where each record's parameters, segments and samples are."""
@@ -307,3 +354,33 @@ class Shooting:
             )
             nodes[self.firsts[k]], links[k][:, len(state) + slots] = state, slopes
         return point, links
+
+
+@kernel
+def _link(
+    ends: Array,
+    nodes: Array,
+    firsts: Indices,
+    entry_links: Array,
+    entry_stiffness: Array,
+    prices: Array,
+    shifts: Array,
+    links: Array,
+    gaps: Array,
+    stiffness: Array,
+) -> float:
+    """Tie each node to the end of the segment before, and return what the gaps cost."""
+    count, order, size = ends.shape
+    cost, record = 0.0, 0
+    for node in range(count):
+        enters = record < len(firsts) and firsts[record] == node
+        for i in range(order):
+            for j in range(size - 1):
+                links[node, i, j] = entry_links[record, i, j] if enters else ends[node - 1, i, j]
+            gap = 0.0 if enters else ends[node - 1, i, size - 1] - nodes[node, i]
+            shifted = gap + shifts[node, i]
+            gaps[node, i], links[node, i, size - 1] = gap, shifted
+            stiffness[node, i] = entry_stiffness[record, i] if enters else prices[i]
+            cost += prices[i] * shifted * shifted
+        record += enters
+    return cost

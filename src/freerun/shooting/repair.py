@@ -14,7 +14,6 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.numerics.gauss_newton import Bounds
 from freerun.shooting.problem import Local, Penalty, Shooting
 from freerun.shooting.solve import Attempt, close_gaps, descend, output_variance, seed_nodes, spread
 
@@ -38,10 +37,10 @@ def repair(attempt: Attempt) -> Attempt:
     penalty = Penalty(1.0, variance / sizes**2, np.zeros((shooting.segments, len(sizes))))
 
     centres = shooting.split(seed_nodes(shooting, attempt.end)[0])[1]
-    best = _settle(shooting, attempt.local.point, penalty, RELAXING, problem.bounds)
+    best = _settle(shooting, attempt.local.point, penalty, RELAXING)
     noise = best.misfit / problem.count
     share = math.sqrt(noise / variance)
-    best = _settle(shooting, best.point, penalty, SETTLING[1:], _holding(shooting, best))
+    best = _settle(shooting, best.point, penalty, SETTLING[1:], holding=True)
 
     generator = np.random.default_rng(0)
     idle, is_changed = 0, best.cost < attempt.cost - PATIENCE * noise or not attempt.converged
@@ -53,7 +52,7 @@ def repair(attempt: Attempt) -> Attempt:
         shakes = SHAKE * share * sizes * generator.standard_normal(nodes.shape)
         shakes[shooting.firsts] *= shooting.free
         shaken = np.concatenate([parameters, (centres + shakes).ravel()])
-        rival = _settle(shooting, shaken, penalty, SETTLING, _holding(shooting, best))
+        rival = _settle(shooting, shaken, penalty, SETTLING, holding=True)
         idle += 1
         if not rival.cost < math.inf:
             continue
@@ -63,7 +62,7 @@ def repair(attempt: Attempt) -> Attempt:
         taken = (gains > LEAST_GAIN * noise)[stretch]
         if taken.any():
             spliced = np.concatenate([parameters, np.where(taken[:, None], others, nodes).ravel()])
-            best = _settle(shooting, spliced, penalty, SETTLING[-1:], problem.bounds)
+            best = _settle(shooting, spliced, penalty, SETTLING[-1:])
             idle, is_changed = 0, True
     return close_gaps(shooting, best.point, path, SETTLING[-1], None) if is_changed else attempt
 
@@ -73,20 +72,16 @@ def _settle(
     point: Array,
     penalty: Penalty,
     strengths: Sequence[float],
-    bounds: Bounds | None,
+    *,
+    holding: bool = False,
 ) -> Local:
     # A stretch is a smaller share of a longer record's cost.
     tolerance = min(ROUGH, LEAST_GAIN / shooting.problem.count)
     for strength in strengths:
         stage = replace(penalty, strength=strength)
-        local = descend(shooting, point, stage, bounds, TRIALS, tolerance).local
+        local = descend(shooting, point, stage, TRIALS, tolerance, holding=holding).local
         point = local.point
     return local
-
-
-def _holding(shooting: Shooting, local: Local) -> Bounds:
-    parameters = shooting.split(local.point)[0]
-    return Bounds(parameters, parameters)
 
 
 def _costs(local: Local, penalty: Penalty) -> Array:

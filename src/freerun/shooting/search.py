@@ -17,6 +17,7 @@ from freerun.shooting.solve import (
     Start,
     approach,
     as_single,
+    finish,
     output_spreads,
     resume,
     shoot_from_rest,
@@ -32,8 +33,6 @@ SEGMENT_LENGTHS = (1, 16)
 SEGMENTED_STARTS = 2
 # A longer record is searched on this many samples, and only finished on all of them.
 SEARCH_LENGTH = 2000
-# The finish stops when its next step is this share of a standard error, which saves a pass.
-FINISH_PRECISION = 0.01
 # The search is repeated on the whole if its mean square error there is this many times larger.
 SURPRISE = 1.5
 # With noise on the output alone, the true free run beats the best one-step prediction. The slack
@@ -97,8 +96,7 @@ def _search_then_finish(problem: Problem, plan: Plan) -> Attempt:
         segments = int(found.shooting.segments * problem.edges[-1] // head.edges[-1])
         finished = repaired(shoot_segments(problem, segments, found.end, plan.budget), plan)
     else:
-        tolerance = FINISH_PRECISION**2 / problem.count
-        finished = shoot_once(Shooting(problem), found.end, plan.budget, tolerance)
+        finished = finish(Shooting(problem), found.end, plan.budget)
     expected = SURPRISE * found.cost * problem.count / head.count + EXACT * problem.floor
     if finished.is_sound and finished.cost <= expected:
         return finished

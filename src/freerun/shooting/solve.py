@@ -7,12 +7,20 @@ left into the multipliers and stiffens the penalty, until the segments are one t
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from freerun.arrays import Array, Mask
-from freerun.numerics.gauss_newton import MAX_ITERATIONS, TOLERANCE, Bounds, Solution, minimise
+from freerun.numerics.gauss_newton import (
+    FIRST_DAMPING,
+    LEAST_DAMPING,
+    MAX_ITERATIONS,
+    TOLERANCE,
+    Bounds,
+    Solution,
+    minimise,
+)
 from freerun.shooting.problem import Local, Penalty, Problem, Shooting
 
 # At first a gap counts as much as a residual. Larger factors jump to worse minima on chaotic maps.
@@ -21,6 +29,12 @@ FIRST_STRENGTH, STIFFENING, MOST_STRENGTH = 1.0, 5.0, 1e16
 GAP_TARGET, GAP_CLOSED = 1e-10, 1e-8
 # While the gaps are wider than this, the next stage moves the minimum anyway.
 ROUGH_GAP, ROUGH_TOLERANCE, ROUGH_ITERATIONS = 1e-6, 1e-6, 50
+# Gaps this narrow leave the branches decided, so the penalty may then stiffen faster.
+NARROW_GAP, LATE_STIFFENING = 1e-2, 50.0
+# In standard errors: a step that is as good as linear, and one that is not worth taking.
+LINEAR_STEP, FINISH_PRECISION = 0.3, 0.01
+# The last step's decrease in cost must be within this share of what it predicted.
+AS_PREDICTED = 0.1
 # A state that hardly moves is measured against this share of its level.
 LEAST_SPREAD = 1e-4
 # A start that diverges is halved this often: small coefficients make most equations stable.
@@ -93,6 +107,27 @@ def shoot_once(
     again = _descend_once(shooting, inside, left, tolerance)
     again = replace(again, iterations=attempt.iterations + again.iterations)
     return again if again.cost < attempt.cost else attempt
+
+
+def finish(shooting: Shooting, start: Start, budget: int | None) -> Attempt:
+    """`shoot_once` from close by on a long record. The last step needs a run, but no slopes."""
+    problem = shooting.problem
+    precise = FINISH_PRECISION**2 / problem.count
+    if budget is not None or problem.bounds is not None:
+        return shoot_once(shooting, start, budget, precise)
+    near = shoot_once(shooting, start, None, LINEAR_STEP**2 / problem.count)
+    if not near.converged:
+        return near
+    step, predicted = near.local.step(LEAST_DAMPING, np.zeros(0, dtype=np.bool_))
+    if predicted <= precise * near.cost + problem.floor:
+        return near
+    cost = near.cost - predicted
+    local = replace(near.local, point=near.local.point + step, cost=cost, misfit=cost)
+    ended = Attempt(shooting, local, near.iterations + 1, True)
+    if abs(problem.cost(ended.outputs) - cost) <= AS_PREDICTED * predicted:
+        return ended
+    again = shoot_once(shooting, near.end, None, precise)
+    return replace(again, iterations=near.iterations + again.iterations)
 
 
 def _within_limits(attempt: Attempt) -> Start | None:
@@ -244,10 +279,10 @@ def shoot_penalised(
     order = path.shape[1]
     penalty = Penalty(strength, np.ones(order), np.zeros((shooting.segments, order)))
     trials = MAX_ITERATIONS if budget is None else budget
-    found = descend(shooting, point, penalty, problem.bounds, trials, TOLERANCE)
+    found = descend(shooting, point, penalty, trials, TOLERANCE)
     local, gap = found.local, math.inf
     if math.isfinite(local.cost):
-        gap = _widest(local.gaps, shooting.states(local.point))
+        gap = _widest(local.gaps, spread(shooting.states(local.point)))
     return Attempt(shooting, local, found.iterations, found.converged, gap, penalty)
 
 
@@ -259,23 +294,49 @@ def seed_nodes(shooting: Shooting, start: Start) -> tuple[Array, Array]:
     return np.concatenate([start.parameters, path[shooting.edges[:-1]].ravel()]), path
 
 
+class _Stage:
+    """A linearisation that spares the eliminations whose answer is known."""
+
+    def __init__(self, local: Local, held: Mask | None, is_rough: bool) -> None:
+        self.local, self.point, self.cost = local, local.point, local.cost
+        self._held, self._is_rough = held, is_rough
+        self._undamped: tuple[Array, float] | None = None
+
+    @property
+    def gradient(self) -> Array:
+        return self.local.gradient
+
+    def step(self, damping: float, held: Mask) -> tuple[Array, float]:
+        if damping == LEAST_DAMPING and self._undamped and not len(held):
+            return self._undamped
+        found = self.local.step(damping, held if self._held is None else self._held)
+        # A stage that only leads to another may take slight damping for none.
+        if self._is_rough and damping <= FIRST_DAMPING and not len(held):
+            self._undamped = found
+        return found
+
+
 def descend(
     shooting: Shooting,
     point: Array,
     penalty: Penalty,
-    bounds: Bounds | None,
     trials: int,
     tolerance: float,
+    *,
+    holding: bool = False,
 ) -> Solution[Local]:
-    """One stage: the minimum under one penalty."""
-    return minimise(
-        partial(shooting.linearise, penalty=penalty),
+    """One stage: the minimum under one penalty. When `holding`, only the nodes move."""
+    problem = shooting.problem
+    held = np.ones(len(problem.names), dtype=np.bool_) if holding else None
+    found = minimise(
+        lambda at: _Stage(shooting.linearise(at, penalty), held, tolerance > TOLERANCE),
         point,
-        bounds,
+        None if holding else problem.bounds,
         max_iterations=trials,
         tolerance=tolerance,
-        floor=shooting.problem.floor * max(penalty.strength, 1.0),
+        floor=problem.floor * max(penalty.strength, 1.0),
     )
+    return Solution(found.local.local, found.iterations, found.converged)
 
 
 def close_gaps(
@@ -290,30 +351,32 @@ def close_gaps(
     problem = shooting.problem
     variance = output_variance(problem)
     multipliers = np.zeros((shooting.segments, path.shape[1]))
-    gap, iterations = math.inf, 0
+    gap, iterations, sizes = math.inf, 0, spread(path)
     while True:
-        unit = variance / spread(path) ** 2
+        unit = variance / sizes**2
         penalty = Penalty(strength, unit, multipliers / (strength * unit))
         is_rough = gap > ROUGH_GAP
         trials = ROUGH_ITERATIONS if is_rough else MAX_ITERATIONS
         trials = trials if budget is None else min(trials, budget - iterations)
         tolerance = ROUGH_TOLERANCE if is_rough else TOLERANCE
-        solution = descend(shooting, point, penalty, problem.bounds, trials, tolerance)
+        solution = descend(shooting, point, penalty, trials, tolerance)
         local, iterations = solution.local, iterations + solution.iterations
         if not math.isfinite(local.cost):
             return Attempt(shooting, local, iterations, False, math.inf, penalty)
-        point, path = local.point, shooting.states(local.point)
-        gap = _widest(local.gaps, path)
+        point = local.point
+        if gap > NARROW_GAP:
+            sizes = spread(shooting.states(point))
+        gap = _widest(local.gaps, sizes)
         is_spent = strength > MOST_STRENGTH or iterations == budget or local.misfit > ceiling
         if (gap <= GAP_TARGET and not is_rough) or is_spent:
             converged = solution.converged and gap <= GAP_CLOSED
             return Attempt(shooting, local, iterations, converged, gap, penalty)
         multipliers += strength * unit * local.gaps
-        strength *= STIFFENING
+        strength *= STIFFENING if gap > NARROW_GAP else LATE_STIFFENING
 
 
-def _widest(gaps: Array, path: Array) -> float:
-    return float((np.abs(gaps) / spread(path)).max(initial=0.0))
+def _widest(gaps: Array, sizes: Array) -> float:
+    return float((np.abs(gaps) / sizes).max(initial=0.0))
 
 
 def spread(path: Array) -> Array:

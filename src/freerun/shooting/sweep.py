@@ -5,12 +5,12 @@ S+ = (dF/dx) S + dF/dtheta, and an output's row of the Jacobian follows in the s
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 
 import numpy as np
 
-from freerun.arrays import Array, Indices
+from freerun.arrays import Array, Indices, frozen
 from freerun.models.dynamics import CACHED_FORMULAS
 from freerun.models.step import NO_FEEDBACK, Offsets, Step, call_step
 from freerun.numerics.jit import kernel
@@ -31,6 +31,14 @@ class Samples:
     drive: Array
     measured: Array  # NaN where missing
     weights: Array  # what each residual is multiplied by; zero where missing
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "measured", frozen(self.measured))
+
+    @cached_property
+    def weight_rows(self) -> Array:
+        """The weights, as a single row where that is broadcast over the samples."""
+        return self.weights if self.weights.strides[0] else self.weights[:1].copy()
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,7 @@ def sweep(
     """Run each segment from its node. When `predicting`, measurements replace stored outputs.
 
     `tangents` are the nodes' own slopes by the parameters. `jacobian`, if given, receives the
-    slopes by the parameters as `(outputs, samples, parameters)`.
+    slopes by the parameters as `(outputs, samples from the first edge on, parameters)`.
     """
     count, order = nodes.shape
     size = order + len(parameters) + 1
@@ -107,7 +115,7 @@ def sweep(
         step.feedback if predicting else NO_FEEDBACK,
         samples.drive,
         samples.measured,
-        samples.weights,
+        samples.weight_rows,
         parameters,
         nodes,
         edges,
@@ -170,7 +178,7 @@ def _sweep(
     arguments = np.empty(width + drive.shape[1] + 1)
     for i in range(len(parameters)):
         arguments[order + i] = parameters[i]
-    cost, now = 0.0, 0
+    cost, now, weight_stride = 0.0, 0, np.uint64(len(weights) > 1)
     for segment in range(len(nodes)):
         for i in range(order):
             results[i] = nodes[segment, i]
@@ -195,7 +203,8 @@ def _sweep(
                     store(work, program[turn, i, 2], total)
                     total = zeros()
             for i in range(outputs):
-                if weights[sample, i] > 0:
+                weight = weights[sample * weight_stride, i]
+                if weight > 0:
                     source = now + np.int64(output_rows[i]) * stride
                     error = results[output_rows[i]] - measured[sample, i]
                     target = block + filled * stride
@@ -203,9 +212,9 @@ def _sweep(
                         lane = chunk * LANES
                         last = load(work, identity + width * stride + lane)
                         row = add_scaled(load(work, source + lane), error, last)
-                        store(work, target + lane, add_scaled(zeros(), weights[sample, i], row))
+                        store(work, target + lane, add_scaled(zeros(), weight, row))
                     for j in range(jacobian.shape[2]):
-                        jacobian[i, sample, j] = work[target + order + j]
+                        jacobian[i, signed - edges[0], j] = work[target + order + j]
                     filled += 1
             for i in range(len(feedback)):
                 if feedback[i] >= 0 and measured[sample, i] == measured[sample, i]:

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from freerun.arrays import Array, Mask
+from freerun.arrays import Array, Indices, Mask
 from freerun.numerics.autoregression import Autoregression, Colouring, fit_autoregression
 from freerun.numerics.dense import invert_information
 from freerun.shooting.solve import Attempt
@@ -88,36 +88,39 @@ def _gradient_variance(
 ) -> Array:
     """Each output's residuals are its own filter on innovations, which the outputs may share."""
     shooting, problem = attempt.shooting, attempt.shooting.problem
-    parameters, nodes = shooting.split(attempt.local.point)
-    jacobian = np.zeros((len(noises), problem.edges[-1], len(parameters)))
-    shooting.sweep(parameters, nodes, tangents, jacobian)
-    innovations, total = np.zeros_like(residuals), np.zeros((len(parameters), len(parameters)))
-    for rows, errors, whitened, noise in zip(
-        jacobian, residuals.T, innovations.T, noises, strict=True
-    ):
-        for first, stop in pairwise(problem.edges):
-            measured = first + np.flatnonzero(~np.isnan(errors[first:stop]))
-            if len(measured):
-                # An innovation acts on the samples after it, so its effect gathers backward.
-                colouring = Colouring(noise.polynomial, len(parameters))
-                rows[measured[::-1]] = colouring.apply(rows[measured[::-1]])
-                before = colouring.tail()
-                total += noise.variance * before.T @ before
-                whitened[measured] = np.convolve(errors[measured], noise.polynomial)[
-                    : len(measured)
-                ]
     sizes = np.sqrt([noise.variance for noise in noises])
-    factor = sizes[:, None] * _correlation_root(innovations, ~np.isnan(residuals))
-    for mixture in factor.T:
-        rows = np.tensordot(mixture, jacobian, 1)
-        total += rows.T @ rows
+    factor = sizes[:, None] * _correlation_root(residuals, noises, problem.edges)
+    total = np.zeros((len(problem.names), len(problem.names)))
+    for record, slots in enumerate(problem.sharing.slots):
+        own = np.zeros((len(slots), len(slots)))
+        colourings = [Colouring(noise.polynomial, len(slots)) for noise in noises]
+        for samples, block in shooting.jacobian_backward(attempt.local.point, tangents, record):
+            for rows, errors, colouring in zip(
+                block, residuals[samples].T, colourings, strict=True
+            ):
+                # An innovation acts on the samples after it, so its effect gathers backward.
+                measured = np.flatnonzero(errors == errors)[::-1]
+                rows[measured] = colouring.apply(rows[measured])
+            for mixture in factor.T:
+                rows = np.tensordot(mixture, block, 1)
+                own += rows.T @ rows
+        for noise, colouring in zip(noises, colourings, strict=True):
+            before = colouring.tail()
+            own += noise.variance * before.T @ before
+        total[np.ix_(slots, slots)] += own
     return total
 
 
-def _correlation_root(innovations: Array, present: Mask) -> Array:
+def _correlation_root(residuals: Array, noises: list[Autoregression], edges: Indices) -> Array:
     """R with R R' the correlation between outputs, of which chance alone leaves none."""
-    if innovations.shape[1] == 1:
+    if len(noises) == 1:
         return np.ones((1, 1))
+    innovations, present = np.zeros_like(residuals), residuals == residuals
+    for errors, whitened, noise in zip(residuals.T, innovations.T, noises, strict=True):
+        for first, stop in pairwise(edges):
+            measured = first + np.flatnonzero(~np.isnan(errors[first:stop]))
+            if count := len(measured):
+                whitened[measured] = np.convolve(errors[measured], noise.polynomial)[:count]
     counts = present.astype(float)
     energies, together = (innovations**2).T @ counts, counts.T @ counts
     with np.errstate(all="ignore"):
