@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from freerun.results.validation import Validation as Validation
     from freerun.search.identification import Identification as Identification
     from freerun.search.identify import identify as identify
+    from freerun.search.many import ManyFits as ManyFits
+    from freerun.search.many import fit_many as fit_many
     from freerun.search.narx.fit import fit_narx as fit_narx
 
 __version__ = "0.1.0"
@@ -54,6 +56,8 @@ _HOMES = {
     "fit_tf": "estimators.continuous",
     "identify": "search.identify",
     "Identification": "search.identification",
+    "fit_many": "search.many",
+    "ManyFits": "search.many",
     "signals": "data",
 }
 

@@ -6,6 +6,7 @@ import click
 
 from freerun import __version__
 from freerun.cli.fit import fit
+from freerun.cli.many import fit_many
 from freerun.cli.show import show
 from freerun.cli.signal import signal
 from freerun.cli.simulate import simulate
@@ -33,7 +34,7 @@ class Commands(click.Group):
 @click.group(
     cls=Commands,
     epilog=EXAMPLES,
-    commands=[fit, show, simulate, signal],
+    commands=[fit, fit_many, show, simulate, signal],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="freerun")

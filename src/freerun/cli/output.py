@@ -39,11 +39,16 @@ def as_json(fit: "Fit", validation: "Validation | None", search: "Identification
     return json.dumps(_plain(result), indent=2, allow_nan=False)
 
 
+def as_text(cell: str) -> str:
+    """The cell in a form that a spreadsheet shows and does not run."""
+    return "'" * cell.lstrip().startswith(FORMULA_STARTS) + cell
+
+
 def write_csv(
     to: IO[str], names: Sequence[str], times: Iterable[float], rows: Iterable[Sequence[float]]
 ) -> None:
     """A column of time, and then the values with all their digits."""
-    cells = ["'" * name.lstrip().startswith(FORMULA_STARTS) + name for name in names]
+    cells = [as_text(name) for name in names]
     # Some spreadsheets split at semicolons and tabs, which would bare the rest of a name.
     is_splittable = any(mark in name for name in names for mark in ";\t\r")
     quoting: Any = csv.QUOTE_ALL if is_splittable else csv.QUOTE_MINIMAL
