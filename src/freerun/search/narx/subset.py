@@ -27,9 +27,11 @@ LEAST_GAIN = 1e-3
 DETOURS = 8
 # Per output. More are seldom supported, and a fit's time grows with their square.
 MOST_TERMS = 80
+# Detours keep coming back to the same choices. Those remembered hold at most this many scores.
+REMEMBERED_SCORES = 1_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Criterion:
     """The score to lower: count x ln(cost), plus a bar for each term."""
 
@@ -57,11 +59,13 @@ class Criterion:
 
     def changes(self, chosen: Indices) -> tuple[Array, Array, Array]:
         """What each entry, removal and exchange adds to the penalty."""
+        held = self.bars[chosen]
+        if self.size is None and len(chosen) < MOST_TERMS:
+            return self.bars, -held, self.bars - held[:, None]
         counts, owners = self.counts(chosen), self.owners
         more = (self._miscount(counts + 1) - self._miscount(counts))[owners]
         fewer = (self._miscount(counts - 1) - self._miscount(counts))[owners[chosen]]
         across = np.where(owners[chosen, None] == owners, 0.0, fewer[:, None] + more)
-        held = self.bars[chosen]
         return self.bars + more, fewer - held, across + self.bars - held[:, None]
 
     def _miscount(self, counts: Indices) -> Array:
@@ -100,23 +104,32 @@ class Quadratic:
         self._gradient = moments[:-1, -1] / self._scale
         self._centre = centre * self._scale
         self._cost, self._count, self._floor = cost, count, floor
+        self._known: dict[tuple[bytes, Criterion], Choice] = {}
 
     def choice(self, chosen: Indices, criterion: Criterion) -> Choice:
+        key = chosen.tobytes(), criterion
+        if key not in self._known:
+            if len(self._known) * len(chosen) * len(self._centre) > REMEMBERED_SCORES:
+                self._known.clear()
+            self._known[key] = self._scored(chosen, criterion)
+        return self._known[key]
+
+    def _scored(self, chosen: Indices, criterion: Criterion) -> Choice:
         information = self._information
         rows = information[chosen]
-        block = rows[:, chosen] + np.finfo(float).eps * len(chosen) * np.eye(len(chosen))
-        inverse = np.linalg.inv(block)
+        size, identity = len(chosen), np.eye(len(chosen))
+        block = rows[:, chosen] + math.ulp(1.0) * size * identity
         # In steps from the centre, so that a nearly exact fit loses no digits.
         step = -self._centre
         step[chosen] = 0.0
         left = np.flatnonzero(step)
         gradient = self._gradient + step[left] @ information[left]
-        step[chosen] = -np.linalg.solve(block, gradient[chosen])
+        solved = np.linalg.solve(block, np.concatenate([identity, rows, gradient[chosen, None]], 1))
+        inverse, shares, step[chosen] = solved[:, :size], solved[:, size:-1], -solved[:, -1]
         gradient += step[chosen] @ rows
         cost = self._cost + step @ (self._gradient + gradient)
         theta = (self._centre + step)[chosen]
 
-        shares = np.linalg.solve(block, rows)
         own = information.diagonal() - (rows * shares).sum(axis=0)
         variance = np.abs(inverse.diagonal())[:, None]
         shift = np.append(theta[:, None] / variance, [[0.0]], axis=0)
