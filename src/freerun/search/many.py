@@ -99,7 +99,7 @@ def _figures(fit: Fit) -> dict[str, float]:
     pairs = {name: (value, stderr[name]) for name, value in fit.params.items()}
     for name, quantity in fit.derived.items():
         pairs.setdefault(name, (quantity.value, quantity.stderr))
-    figures = {}
+    figures: dict[str, float] = {}
     for name, (value, error) in pairs.items():
         # A formula may name a parameter like one of the table's own columns.
         is_taken = name in (*HEALTH, "record") or name.endswith("_stderr")
