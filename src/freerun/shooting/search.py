@@ -33,6 +33,8 @@ SEGMENT_LENGTHS = (1, 16)
 SEGMENTED_STARTS = 2
 # A longer record is searched on this many samples, and only finished on all of them.
 SEARCH_LENGTH = 2000
+# A free run stops when its next step is this share of a standard error.
+PRECISION = 1e-3
 # The search is repeated on the whole if its mean square error there is this many times larger.
 SURPRISE = 1.5
 # With noise on the output alone, the true free run beats the best one-step prediction. The slack
@@ -148,7 +150,7 @@ def _attempts(problem: Problem, starts: list[Start], plan: Plan) -> Iterator[Att
     single = Shooting(problem)
     for rank, start in enumerate(starts):
         if plan.segments is None:
-            yield shoot_once(single, start, plan.budget)
+            yield shoot_once(single, start, plan.budget, PRECISION**2 / problem.count)
         if rank < SEGMENTED_STARTS and problem.dynamics.states:
             for attempt in _segmented(problem, start, plan):
                 yield as_single(attempt, plan.budget) if plan.segments is None else attempt
