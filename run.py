@@ -44,6 +44,7 @@ def test(pytest_arguments: list[str]) -> int:
         ["ruff", "check"],
         ["ruff", "format", "--check"],
         ["mypy"],
+        ["mkdocs", "build", "--quiet"],
         ["pytest", "-n", "2", *pytest_arguments],
     ]
     failed = []

@@ -24,8 +24,8 @@ GAUSSIAN_MEDIAN, GAUSSIAN_DECILE = 0.6745, 1.645
 # Errors that are mostly nil, as in a dry river, would make outliers of all the others.
 LEAST_SCALE = 0.02
 # An outlier stands this many standard deviations out of its neighbours. Outliers are worth a
-# word when they hold this share of the squared error; they then raise the kurtosis to this.
-STANDS_OUT, NOTABLE_SHARE, HEAVY_TAILS = 7.0, 0.15, 4.5
+# word when they hold this share of the squared error, among at least so many samples.
+STANDS_OUT, NOTABLE_SHARE, FEWEST = 7.0, 0.15, 20
 
 Fitted = TypeVar("Fitted")
 
@@ -67,19 +67,14 @@ def reweigh(
 def outliers(errors: Array) -> Indices:
     """Where lone spikes are, the largest first, if they hold much of the squared error."""
     places = np.flatnonzero(~np.isnan(errors))
-    errors = errors[places] if len(places) < len(errors) else errors
-    with np.errstate(all="ignore"):
-        squares = errors * errors
-        if (
-            len(errors) < 20
-            or not len(errors) * (squares @ squares) > HEAVY_TAILS * squares.sum() ** 2
-        ):
-            return places[:0]
+    errors = errors[places]
+    if len(errors) < FEWEST:
+        return places[:0]
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(errors, 2, mode="reflect"), 5)
     spikes = np.abs(errors - np.median(windows, axis=1))
     scale = np.quantile(np.abs(errors - np.median(errors)), 0.9) / GAUSSIAN_DECILE
     nearby = np.median(np.abs(windows), axis=1)
     found = np.flatnonzero(spikes > STANDS_OUT * np.maximum(scale, nearby))
-    if (spikes[found] ** 2).sum() < NOTABLE_SHARE * squares.sum():
+    if (spikes[found] ** 2).sum() < NOTABLE_SHARE * (errors @ errors):
         return places[:0]
     return places[found[np.argsort(-spikes[found], kind="stable")]]

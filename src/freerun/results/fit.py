@@ -15,7 +15,7 @@ from freerun.arrays import Array
 from freerun.data.record import Data, shared_time_unit
 from freerun.errors import DataError, FitWarning
 from freerun.models.estimate import Estimate, Quantity
-from freerun.results.outliers import outlier_warnings
+from freerun.results.doubts import record_warnings
 from freerun.results.scores import Comparison
 from freerun.results.validation import Validation, validate
 
@@ -196,7 +196,7 @@ class Fit(Comparison):
 
 def build_fit(estimate: Estimate, records: Sequence[Data]) -> Fit:
     """Wrap an engine's estimate, and issue its warnings at the line that asked for the fit."""
-    if "loss" not in estimate.details and (doubts := outlier_warnings(records, estimate.simulated)):
+    if doubts := record_warnings(records, estimate):
         estimate = replace(estimate, warnings=estimate.warnings + doubts)
     for message in estimate.warnings:
         warnings.warn(message, FitWarning, stacklevel=_frames_inside_library() + 1)
