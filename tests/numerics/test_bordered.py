@@ -59,3 +59,12 @@ def test_very_stiff_links_give_the_constrained_covariance(stiffness):
         reduction.node_variances(0) + np.diag(tangent @ cov @ tangent.T),
         np.diag(expected)[SHARED : SHARED + ORDER],
     )
+
+
+def test_a_step_of_the_nodes_alone_matches_dense_least_squares():
+    chain, residuals, gaps = random_chain(9.0)
+    dense = np.vstack([residuals, 3 * gaps])
+    expected, (left,), *_ = np.linalg.lstsq(dense[:, SHARED:-1], -dense[:, -1], rcond=None)
+    step, predicted = chain.node_step(0.0)
+    np.testing.assert_allclose(step, [*np.zeros(SHARED), *expected], atol=1e-12)
+    assert predicted == pytest.approx(dense[:, -1] @ dense[:, -1] - left)

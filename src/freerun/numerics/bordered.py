@@ -64,6 +64,18 @@ class Chain:
             self.moments, self.links, self.stiffness, gains, scales, damping, 1.0, step
         )
 
+    def node_step(self, damping: float) -> tuple[Array, float]:
+        """`step` with all of p held, whose columns then need no work."""
+        count, order, size = self.links.shape
+        moments, links = (
+            np.empty((count, order + 1, order + 1)),
+            np.empty((count, order, order + 1)),
+        )
+        _drop_shared(self.moments, self.links, moments, links)
+        narrow = Chain(moments, links, self.stiffness, self.nominal_stiffness)
+        step, predicted = narrow.step(damping, np.zeros(0, dtype=np.bool_))
+        return np.concatenate([np.zeros(size - order - 1), step]), predicted
+
     def gradient(self) -> Array:
         """Half the slope of the cost by p, with the nodes at their best."""
         return self._eliminate(0.0)[0][:-1, -1]
@@ -169,6 +181,19 @@ def _eliminate_nodes(
     for i in range(order, size):
         for j in range(order, size):
             border[i - order, j - order] = form[i, j]
+
+
+@kernel
+def _drop_shared(moments: Array, links: Array, kept_moments: Array, kept_links: Array) -> None:
+    count, order, size = links.shape
+    last = size - 1
+    for node in range(count):
+        kept_moments[node, order, order] = moments[node, last, last]
+        for i in range(order):
+            for j in range(order + 1):
+                column = j if j < order else last
+                kept_moments[node, i, j] = kept_moments[node, j, i] = moments[node, i, column]
+                kept_links[node, i, j] = links[node, i, column]
 
 
 @kernel

@@ -297,9 +297,9 @@ def seed_nodes(shooting: Shooting, start: Start) -> tuple[Array, Array]:
 class _Stage:
     """A linearisation that spares the eliminations whose answer is known."""
 
-    def __init__(self, local: Local, held: Mask | None, is_rough: bool) -> None:
+    def __init__(self, local: Local, holding: bool, is_rough: bool) -> None:
         self.local, self.point, self.cost = local, local.point, local.cost
-        self._held, self._is_rough = held, is_rough
+        self._holding, self._is_rough = holding, is_rough
         self._undamped: tuple[Array, float] | None = None
 
     @property
@@ -309,7 +309,8 @@ class _Stage:
     def step(self, damping: float, held: Mask) -> tuple[Array, float]:
         if damping == LEAST_DAMPING and self._undamped and not len(held):
             return self._undamped
-        found = self.local.step(damping, held if self._held is None else self._held)
+        chain = self.local.chain
+        found = chain.node_step(damping) if self._holding else chain.step(damping, held)
         # A stage that only leads to another may take slight damping for none.
         if self._is_rough and damping <= FIRST_DAMPING and not len(held):
             self._undamped = found
@@ -327,9 +328,8 @@ def descend(
 ) -> Solution[Local]:
     """One stage: the minimum under one penalty. When `holding`, only the nodes move."""
     problem = shooting.problem
-    held = np.ones(len(problem.names), dtype=np.bool_) if holding else None
     found = minimise(
-        lambda at: _Stage(shooting.linearise(at, penalty), held, tolerance > TOLERANCE),
+        lambda at: _Stage(shooting.linearise(at, penalty), holding, tolerance > TOLERANCE),
         point,
         None if holding else problem.bounds,
         max_iterations=trials,
