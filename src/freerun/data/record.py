@@ -19,7 +19,7 @@ from freerun.data.channels import (
     require_finite,
 )
 from freerun.data.clock import Clock, make_clock
-from freerun.data.hold import as_holds
+from freerun.data.hold import as_holds, is_smooth
 from freerun.errors import DataError
 
 if TYPE_CHECKING:
@@ -231,6 +231,17 @@ def as_records(data: Data | Sequence[Data]) -> tuple[Data, ...]:
         matched.append(record.select(inputs=first.inputs, outputs=first.outputs))
     shared_time_unit(matched)
     return tuple(matched)
+
+
+def stated_holds(records: Sequence[Data]) -> tuple[tuple[bool, ...], list[int]]:
+    """Which inputs are stated to be ramped, and which smooth ones are left to the data."""
+    stated = [set(each) - {None} for each in zip(*(r.hold for r in records), strict=True)]
+    undecided = [
+        i
+        for i, holds in enumerate(stated)
+        if not holds and any(is_smooth(record.u[:, i]) for record in records)
+    ]
+    return tuple("foh" in holds for holds in stated), undecided
 
 
 def shared_time_unit(records: Sequence[Data]) -> str | None:

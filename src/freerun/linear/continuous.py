@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.hold import is_smooth
-from freerun.data.record import Data
+from freerun.data.record import Data, stated_holds
 from freerun.linear.assemble import assemble
 from freerun.linear.block import Block, Outcome
 from freerun.linear.discrete.indirect import indirect_outcomes
@@ -32,7 +31,7 @@ def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
     outputs = tuple(range(len(request.shapes)))
     groups = [outputs] if request.naming.shared else [(o,) for o in outputs]
     blocks = [Block(request, runs, group, unit) for group in groups]
-    ramped, undecided = _stated_holds(records, runs)
+    ramped, undecided = stated_holds(records)
     if request.method == "indirect":
         return assemble(request, *indirect_outcomes(blocks, *_decided(blocks, ramped, undecided)))
     return assemble(request, *outcomes_of(blocks, ramped, undecided))
@@ -78,17 +77,6 @@ def _decided(
         (block.problem(ramped).under(each[0].problem.structure.rule), each[0].theta)
         for block, each in zip(blocks, minima, strict=True)
     ], ramped
-
-
-def _stated_holds(records: Sequence[Data], runs: Sequence[Run]) -> tuple[Ramped, list[int]]:
-    """Which inputs are stated to be ramped, and which smooth ones are left to the data."""
-    ramped, undecided = [], []
-    for i in range(len(records[0].inputs)):
-        stated = {record.hold[i] for record in records} - {None}
-        ramped.append("foh" in stated)
-        if not stated and any(is_smooth(run.inputs[i]) for run in runs):
-            undecided.append(i)
-    return tuple(ramped), undecided
 
 
 def _choose_hold(

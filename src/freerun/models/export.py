@@ -62,7 +62,7 @@ def python_control() -> Any:
         import control
     except ImportError as error:
         raise Error(
-            'to_control() needs python-control; install it with: pip install "freerun[control]"'
+            "to_control() needs the extra freerun[control]; add it with: pip install control"
         ) from error
     return control
 

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from freerun.data.hold import is_smooth
-from freerun.data.record import Data, as_records
+from freerun.data.record import Data, as_records, stated_holds
 from freerun.display.progress import progress_bar
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import check_choice, check_count, check_number
 from freerun.estimators.continuous import MOST_POLES, fit_tf
 from freerun.estimators.linear import INITIAL_RULES
 from freerun.linear.block import Block
-from freerun.linear.chart import Naming
+from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
 from freerun.linear.runs import Run, time_unit_for
 from freerun.linear.structure import Rule
@@ -61,7 +60,7 @@ def identify(
     )
     unit = time_unit_for(records)
     runs = [Run.of(record, unit) for record in records]
-    ramped, smooth = _holds(records)
+    ramped, smooth = stated_holds(records)
     rows: list[Row] = []
     forms = []
     start: dict[str, float] = {}
@@ -70,7 +69,9 @@ def identify(
             block = Block(request, runs, (o,), unit)
             problem = block.problem(ramped).altered(growth="stable")
             delays = problem.structure.paths[0].delay
-            space = Space(max_poles - integrator, integrator, delays, smooth, _from_rest(block))
+            space = Space(
+                max_poles - integrator, integrator, delays, tuple(smooth), _from_rest(block)
+            )
             field = Explorer(problem, space, bar.trial).run()
             if not field.candidates:
                 raise FitError(f'no model of "{output}" can be run on the data; check their scale')
@@ -113,17 +114,6 @@ def _require_enough(records: Sequence[Data]) -> None:
                 f'the record is too short to choose a structure: "{name}" has {count} measured '
                 f"sample(s), and needs {least}; use more data, or give the structure to fit_tf"
             )
-
-
-def _holds(records: Sequence[Data]) -> tuple[tuple[bool, ...], tuple[int, ...]]:
-    """Which inputs are stated to be ramped, and which are smooth with no hold stated."""
-    stated = [set(each) - {None} for each in zip(*(r.hold for r in records), strict=True)]
-    smooth = tuple(
-        i
-        for i, holds in enumerate(stated)
-        if not holds and any(is_smooth(record.u[:, i]) for record in records)
-    )
-    return tuple("foh" in holds for holds in stated), smooth
 
 
 def _from_rest(block: Block) -> Rule | None:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from freerun.arrays import Array, frozen
-from freerun.data.hold import is_smooth
-from freerun.data.record import Data
+from freerun.data.record import Data, stated_holds
 from freerun.errors import DataError, FitError
 from freerun.linear.health import input_warnings
 from freerun.linear.rules import CLEARLY
@@ -48,8 +47,9 @@ def estimate_state_space(data: Sequence[Data], request: Request) -> Estimate:
     """The engine behind `fit_ss`."""
     runs = [Run.of(record, 1.0) for record in data]
     records = Records(tuple(runs), None if request.continuous else data[0].dt)
-    stated = [{record.hold[i] for record in data} - {None} for i in range(len(data[0].inputs))]
-    ramped = tuple(request.continuous and "foh" in holds for holds in stated)
+    ramped, undecided = (
+        stated_holds(data) if request.continuous else ((False,) * len(data[0].inputs), [])
+    )
     initials = open_initials(runs, request.initial)
     terms = Terms(
         initials[-1], request.offset is not False, request.feedthrough is not False, ramped
@@ -58,7 +58,7 @@ def estimate_state_space(data: Sequence[Data], request: Request) -> Estimate:
         views = subspaces(runs, request.order or 1, ramped)
         found, most = _search(records, terms, views, request.order)
         if request.continuous:
-            found = _choose_hold(found, [not holds for holds in stated], request)
+            found = _choose_hold(found, undecided, request)
         found = simplest(found, initials, request.offset, request.feedthrough)
         tolerance = 1e-3 if found.is_exact else PRECISION**2 / found.problem.count
         found = refine(regrouped(found), request.max_iterations, tolerance)
@@ -92,13 +92,10 @@ def _search(
     return found, most
 
 
-def _choose_hold(found: Found, unstated: list[bool], request: Request) -> Found:
+def _choose_hold(found: Found, undecided: list[int], request: Request) -> Found:
     """Ramp the smooth inputs where that is clearly better, or spares the feedthrough."""
-    runs, terms = found.problem.records.runs, found.problem.terms
-    ramped = tuple(
-        flag or (unstated[i] and any(is_smooth(run.inputs[i]) for run in runs))
-        for i, flag in enumerate(terms.ramped)
-    )
+    terms = found.problem.terms
+    ramped = tuple(flag or i in undecided for i, flag in enumerate(terms.ramped))
     if ramped == terms.ramped:
         return found
     # On even stamps a held input and a feedthrough mimic a ramp exactly, so compare without one.
