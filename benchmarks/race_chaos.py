@@ -4,8 +4,7 @@ freerun's side is the whole default call, with its search, repair and standard e
 is compiled before the clock starts. CasADi's side builds and solves one problem, in which every
 sample is an unknown, from the measurements and the one-step estimate. Each record has its own seed.
 
-    pip install casadi
-    python benchmarks/race_chaos.py
+    python -m benchmarks chaos
 """
 
 import timeit
@@ -14,9 +13,9 @@ from functools import partial
 
 import casadi
 import numpy as np
-from reliability_chaos import LOGISTIC
 
 import freerun as fr
+from benchmarks.reliability_chaos import LOGISTIC
 
 SAMPLES, NOISES, RECORDS, REPEATS = (300, 1500), (0.05, 0.2), 5, 3
 QUIET = {"print_time": False, "ipopt.print_level": 0, "ipopt.sb": "yes", "ipopt.max_iter": 300}
