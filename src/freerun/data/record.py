@@ -158,6 +158,10 @@ class Data:
         """The same record with `hold`, one per input, wherever it states none itself."""
         return self._with({"hold": tuple(a or b for a, b in zip(self.hold, hold, strict=True))})
 
+    def measuring(self, y: Array) -> "Data":
+        """The same record with other measurements, of the same shape."""
+        return self._with({"y": np.array(y, dtype=np.float64).reshape(self.y.shape)})
+
     def to_frame(self) -> "DataFrame":
         """The inputs and outputs as columns, indexed by time."""
         import pandas as pd

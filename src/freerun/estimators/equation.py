@@ -22,6 +22,7 @@ from freerun.models.equation import Equation, check_text
 from freerun.models.formula.check import Channels
 from freerun.models.knowledge import Knowledge
 from freerun.models.opening import InitialRule, check_initial
+from freerun.numerics.robust import LOSSES
 from freerun.results.fit import Fit, build_fit
 from freerun.shooting.engine import estimate_equation
 from freerun.shooting.plan import Plan
@@ -46,6 +47,7 @@ def fit_equation(
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     initial: Any = "auto",
     max_iterations: int | None = None,
+    loss: str = "squared",
     progress: bool = True,
 ) -> Fit:
     """Fit equations, such as `y[n] = a*y[n-1] + b*u[n-1]^2` or `y' = -k*y`, to one or more records.
@@ -59,6 +61,7 @@ def fit_equation(
     weights: what each output's errors are multiplied by, as a list or a dict; "auto" estimates
         one over each output's noise. By default outputs count equally.
     penalty: a fixed price on the squared gaps between segments, which then stay open.
+    loss: "huber", "soft_l1" or "cauchy" gives outliers less say than "squared" does.
     progress: whether a fit that takes over a second shows a bar, on a terminal.
     start, fixed, bounds: dicts by parameter name; a bound is `(low, high)`, None for open.
     initial: the first samples of the lagged signals. "estimate" (the default), "measured",
@@ -66,6 +69,9 @@ def fit_equation(
     """
     records = as_records(data)
     check_choice("method", method, METHODS)
+    check_choice("loss", loss, LOSSES)
+    if penalty is not None and loss != "squared":
+        raise FitError("a fixed penalty is the paper's least-squares method, and takes no loss")
     dynamics = dynamics_of(check_text(text), _channels(records))
     own = _per_record(per_record, dynamics)
     sharing = Sharing(dynamics.parameters, own, len(records))
@@ -77,7 +83,14 @@ def fit_equation(
     reweigh = isinstance(weights, str) and weights == "auto"
     count = _segment_count(segments, method, records)
     plan = Plan(
-        method, count, knowledge.start, max_iterations, _penalty(penalty, method), reweigh, text
+        method,
+        count,
+        knowledge.start,
+        max_iterations,
+        _penalty(penalty, method),
+        reweigh,
+        text,
+        loss,
     )
     with closing(Meter(progress)) as meter:
         problem = Problem(

@@ -15,6 +15,7 @@ from freerun.shooting.choices import choose_and_solve
 from freerun.shooting.kinks import past_kinks
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.robust import robustly
 from freerun.shooting.runner import EquationRunner
 from freerun.shooting.solve import Attempt
 from freerun.shooting.uncertainty import assess
@@ -29,6 +30,9 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
             "the model diverges or is undefined on this record from every start that was tried; "
             f"check the formula, give start or bounds, or use {advice}"
         )
+    correction = 1.0
+    if plan.loss != "squared":
+        attempt, correction = robustly(attempt, plan)
     shooting, point, end = attempt.shooting, attempt.local.point, attempt.end
     problem = shooting.problem
     uncertainty, bias = assess(attempt), chaotic_bias(attempt, plan)
@@ -37,6 +41,8 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     params = dict(zip(problem.names, end.parameters.tolist(), strict=True))
     method = "multiple" if shooting.is_joined else "single"
     details = {"method": method if plan.method == "auto" else plan.method}
+    if plan.loss != "squared":
+        details["loss"] = plan.loss
     joins = {} if shooting.predicting else {"segments": shooting.segments, "gap": attempt.gap}
     faults = (
         *doubts.record_doubts(problem),
@@ -45,7 +51,7 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     return Estimate(
         runner=_runner(text, attempt),
         params=params,
-        cov=uncertainty.cov if bias is None else uncertainty.cov + np.outer(bias, bias),
+        cov=correction * uncertainty.cov + (0.0 if bias is None else np.outer(bias, bias)),
         simulated=tuple(
             simulated[a:b] for a, b in zip(problem.edges[:-1], problem.edges[1:], strict=True)
         ),

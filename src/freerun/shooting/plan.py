@@ -15,3 +15,4 @@ class Plan:
     penalty: float | None = None  # a fixed price on gaps, which are then left open
     reweigh: bool = False  # whether each output's weight is estimated from its noise
     text: str | None = None  # the formula, where sizes for a start may be read from it
+    loss: str = "squared"

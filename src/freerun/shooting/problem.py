@@ -52,6 +52,7 @@ class Problem:
 
     `weights` multiply each output's residuals. `limits` follow `names`, in which a parameter of
     `per_record` stands once for each record. `effort` scales the steps that an integrator may take.
+    `trust` multiplies each sample's residuals, for a robust loss.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Problem:
         per_record: Sequence[str] = (),
         meter: Meter | None = None,
         effort: float = 1.0,
+        trust: Array | None = None,
     ) -> None:
         self.dynamics, self.records, self.rules, self.limits = dynamics, records, rules, limits
         self.weights, self.per_record, self.meter = weights, per_record, meter or Meter()
@@ -81,6 +83,9 @@ class Problem:
             factors = np.broadcast_to(self._factors, measured.shape)
         else:
             factors = (measured == measured) * self._factors
+        self.trust = trust
+        if trust is not None:
+            factors = factors * trust
         self.samples = Samples(_stacked([each.drive for each in self.openings]), measured, factors)
         self.edges = np.array([0, *accumulate(map(len, records))], dtype=np.int64)
         self.first_states = np.array([opening.state for opening in self.openings])
@@ -104,8 +109,9 @@ class Problem:
         limits: Bounds | None = None,
         weights: Array | None = None,
         effort: float = 1.0,
+        trust: Array | None = None,
     ) -> "Problem":
-        """The same problem but for what is given. `effort` is always set afresh."""
+        """The same problem but for what is given. `effort` and `trust` are always set afresh."""
         return Problem(
             self.dynamics,
             records or self.records,
@@ -115,6 +121,7 @@ class Problem:
             per_record=self.per_record,
             meter=self.meter,
             effort=effort,
+            trust=trust,
         )
 
     def head(self, length: int) -> "Problem":
@@ -126,11 +133,13 @@ class Problem:
         residuals = outputs - self.samples.measured
         if self.weights is not None:
             residuals *= np.where(self.weights > 0, self.weights, np.nan)
-        return residuals
+        return residuals if self.trust is None else residuals * self.trust
 
     def cost(self, outputs: Array) -> float:
         """The sum of squared residuals; inf if an output is undefined."""
         errors = outputs - self.samples.measured
+        if self.trust is not None:
+            errors *= self.trust
         count, energy = _count_and_energy(errors, self._factors)
         return energy if count == self.count else math.inf
 

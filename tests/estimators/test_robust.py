@@ -52,3 +52,23 @@ def test_robust_errors_are_the_spread_of_the_estimates(loss):
     fits = [fr.fit_tf(spoiled(s), 1, loss=loss, initial="zero", offset=False) for s in range(60)]
     spread = np.std([fit.params["a1"] for fit in fits])
     assert np.median([fit.stderr["a1"] for fit in fits]) == pytest.approx(spread, rel=0.25)
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy"])
+def test_formula_under_a_robust_loss_is_the_linear_fit(loss):
+    data = spoiled(4)
+    linear = fr.fit_tf(data, 1, loss=loss, initial="zero", offset=False)
+    formula = fr.fit_equation(data, "y' = b0*u - a1*y", loss=loss, initial="zero")
+    assert formula.params == pytest.approx(linear.params, rel=1e-4)
+    assert formula.stderr == pytest.approx(linear.stderr, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:the model is chaotic")
+def test_robust_loss_on_a_chaotic_map():
+    rng, y = np.random.default_rng(0), [0.3]
+    for _ in range(299):
+        y.append(3.78 * y[-1] * (1 - y[-1]))
+    y = y + 0.005 * rng.normal(size=300)
+    y[[40, 120, 121, 250]] += 3
+    fit = fr.fit_equation(fr.Data(y), "y[n] = r*y[n-1]*(1 - y[n-1])", loss="cauchy")
+    assert fit.params["r"] == pytest.approx(3.78, abs=0.005)

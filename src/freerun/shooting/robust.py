@@ -1,0 +1,41 @@
+"""A robust loss on the shooting engine: the samples, weighted so that outliers count less."""
+
+import math
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.numerics.robust import reweigh, robust_factors, variance_correction
+from freerun.shooting.choices import choose_and_solve
+from freerun.shooting.plan import Plan
+from freerun.shooting.solve import Attempt, resume
+
+# Samples trusted less than this are left out of the second search, whose starts read the data.
+DISTRUSTED = 0.45
+
+
+def robustly(attempt: Attempt, plan: Plan) -> tuple[Attempt, float]:
+    """The minimum of `plan.loss` from a least-squares fit, and the factor on its covariance."""
+    plain = attempt.shooting.problem
+
+    def errors(fitted: Attempt) -> Array:
+        return plain.residuals(fitted.outputs)
+
+    def factors(fitted: Attempt) -> Array:
+        return np.column_stack([robust_factors([each], plan.loss)[0] for each in errors(fitted).T])
+
+    def refit(fitted: Attempt, trust: Array) -> Attempt:
+        following = resume(plain.altered(trust=trust), fitted, plan.budget)
+        return following if following.cost < math.inf else fitted
+
+    settled = [reweigh(attempt, factors, refit)]
+    # Outliers may have misled the search, so it is repeated without the worst.
+    kept = np.where(factors(settled[0]) < DISTRUSTED, np.nan, plain.samples.measured)
+    pieces = np.split(kept, plain.edges[1:-1])
+    records = [record.measuring(y) for record, y in zip(plain.records, pieces, strict=True)]
+    again = choose_and_solve(plain.altered(records=records), plan)
+    if again.cost < math.inf:
+        settled.append(reweigh(again, factors, refit))
+    best = min(settled, key=lambda fitted: float(np.nanmedian(np.abs(errors(fitted)))))
+    corrections = [variance_correction([each], plan.loss) for each in errors(best).T]
+    return best, float(np.mean(corrections))
