@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from freerun.arrays import Array
 from freerun.linear.colour import fed_back
-from freerun.linear.modes import WHITE
+from freerun.linear.modes import WHITE, is_certain
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found, choose_rule, price
 from freerun.linear.structure import Rule
@@ -57,7 +57,8 @@ def unstable_if_better(stable: Found, hints: Sequence[Array], rules: Sequence[Ru
     needed = DECISIVE
     if lone and not mild.can_run(best.theta):
         needed = IF_FED_BACK if fed_back(problem, stable.errors) else IF_BOUNDED
-    if share > needed and colour_score(best.errors) > WHITE:
+    explained = colour_score(best.errors) < WHITE and (lone or is_certain(best.problem, best.local))
+    if share > needed and not explained:
         note = (
             f"an unstable model would leave only {share:.0%} of this one's squared error, but "
             "nothing else suggests that the plant is unstable; if it is, give a start that says so"

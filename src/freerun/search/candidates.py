@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.linear.modes import white_covariance
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found
 from freerun.numerics.autoregression import fit_autoregression
@@ -30,6 +31,8 @@ RAMP = 0.5
 WHITENED_ITERATIONS, WHITENED_GAIN = 4, 0.5
 # From this many samples on the cost is as good as quadratic there, and one step is enough.
 QUADRATIC = 50_000
+# Up to this order a coefficient may be undetermined for a plain reason, such as an integrator.
+MODEST = 2
 
 
 @dataclass(frozen=True, order=True)
@@ -74,6 +77,12 @@ class Candidate:
     @property
     def is_exact(self) -> bool:
         return self.cost > 2 * self.found.cost
+
+    @cached_property
+    def is_supported(self) -> bool:
+        """A high order with coefficients that the data do not determine only imitates noise."""
+        modest = all(form.order <= MODEST for form in self.forms)
+        return modest or white_covariance(self.found.problem, self.found.local)[1]
 
     @property
     def error_variance(self) -> float:
@@ -141,7 +150,9 @@ class Field:
 
     def ranked(self) -> list[Candidate]:
         """Those in the running: the simplest that is as good as any, then the others by BIC."""
-        scores = {each: self.free_run_score(each) for each in self.candidates.values()}
+        everyone = list(self.candidates.values())
+        supported = [each for each in everyone if each.is_supported]
+        scores = {each: self.free_run_score(each) for each in supported or everyone}
         running = [
             each
             for each, score in scores.items()
