@@ -153,3 +153,16 @@ def test_river_canning_gives_the_published_model(records):
     assert [result["params"]["a1"], result["params"]["a2"]] == pytest.approx([0.454, 0.025], 0.03)
     assert result["rt2"] >= 0.982
     assert result["validation"]["rt2"] >= 0.91
+
+
+def test_only_gaps_within_the_chosen_rows_matter(log):
+    arguments = [log, *COLUMNS, "--poles=1", "--rows=50:300", "--validate=320:"]
+    whole = run_json(*arguments)
+    frame = pd.read_csv(log)
+    frame.loc[[3, 310], "u"] = np.nan
+    frame.to_csv(log, index=False)
+    assert run_json(*arguments)["params"] == pytest.approx(whole["params"])
+    refused = run(log, *COLUMNS, "--poles=1", "--rows=50:")
+    assert refused.exit_code == 1
+    assert "sample 310" in refused.output
+    assert "--fill" in refused.output

@@ -22,3 +22,15 @@ def test_same_columns_are_experiments_and_different_ones_are_joined(tmp_path):
     reading = {"outputs": {"y": "y"}, "inputs": {"u": "u"}}
     assert [len(record) for record in read_records([a, a], reading)] == [2, 2]
     assert [record.t.tolist() for record in read_records([u, y], reading)] == [[0, 1, 2]]
+
+
+def test_likely_sentinels_are_pointed_out_until_named(tmp_path):
+    path = tmp_path / "log.csv"
+    rows = [f"{-99 if k < 3 else 7 * k},{9999 if k == 5 else k % 9},{k},{-k}" for k in range(100)]
+    path.write_text("\n".join(["rain,level,count,debt", *rows]))
+    output = CliRunner().invoke(main, ["show", str(path)]).output
+    assert '"rain" is -99 in 3 rows' in output
+    assert "--missing 9999" in output
+    assert output.count("--missing") == 2
+    named = CliRunner().invoke(main, ["show", str(path), "--missing=-99", "--missing=9999"])
+    assert "--missing" not in named.output

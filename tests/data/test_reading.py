@@ -99,3 +99,31 @@ def test_real_clocks(records):
     assert (len(river), river.dt, river.time_unit) == (701, 1, "d")
     assert read(records / "daisy_hair_dryer/hair_dryer.csv", outputs="temperature").dt == 0.08
     assert read(records / "tclab/step_test.csv", outputs=["T1", "T2"]).dt is None
+
+
+GAPPY = "date,u,y\n2024-01-01,,1\n2024-01-02,2,2\n2024-01-03,,3\n2024-01-04,4,4\n2024-01-05,5,5\n"
+
+
+def test_rows_keep_their_time_and_ignore_gaps_outside(read_text):
+    data = read_text(GAPPY, inputs="u", time_unit="d", rows=slice(-2, None))
+    assert (data.t.tolist(), data.u[:, 0].tolist()) == ([3, 4], [4, 5])
+    assert data.between("2024-01-05").y.tolist() == [[5]]
+    assert read_text(GAPPY, inputs="u", rows=slice(2, 4), fill="previous").u.tolist() == [[2], [4]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (slice(1, 4), r"sample 2 \(1 in all"),
+        (slice(9, 12), "select nothing"),
+        (slice("a", None), "forward slice"),
+        (3, "give a slice"),
+    ],
+)
+def test_unusable_rows_are_refused(read_text, rows, message):
+    with pytest.raises(DataError, match=message):
+        read_text(GAPPY, inputs="u", rows=rows)
+
+
+def test_constants_are_passed_on(read_text):
+    assert read_text(GAPPY, constants={"area": 148}).constants == {"area": 148}

@@ -65,15 +65,15 @@ def fit(
             raise click.UsageError(f"{flag} needs --validate")
     estimator = choose_estimator(options.given(options.MODEL, arguments))
     reading = options.given(options.READING, arguments)
-    records = read_records(files, reading)
+    records = read_records(files, reading, rows)
     if isinstance(validate, str):
         held_out = [freerun.read(validate, **reading)]
     else:
-        held_out = [record[validate] for record in records] if validate else []
+        held_out = read_records(files, reading, validate) if validate else []
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", freerun.FitWarning)  # both outputs list them
-        found = estimator([record[rows or slice(None)] for record in records])
+        found = estimator(records)
     search = None if isinstance(found, freerun.Fit) else found
     result = found if isinstance(found, freerun.Fit) else found.best
     validation = result.validate(held_out, horizon=horizon, warmup=warmup) if held_out else None

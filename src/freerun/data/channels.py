@@ -69,8 +69,8 @@ def require_finite(columns: Array, names: Sequence[str], *, is_input: bool) -> N
     if np.isnan(columns[row, channel]):
         raise DataError(
             f"{where} is missing at sample {row} ({bad[:, channel].sum()} in all), and a model "
-            'cannot run without its input; fill the gaps (read takes fill="previous", "linear" '
-            "or a number) or use a stretch without them"
+            'cannot run without its input; fill the gaps with "previous", "linear" or a number '
+            "(fill= in read, --fill on the command line), or choose rows without them"
         )
     raise DataError(f"{where} is infinite at sample {row}; correct it, or mark it missing with NaN")
 

@@ -1,13 +1,14 @@
 """The time axis of a record: an even grid held as three numbers, or stamps as they came."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.data.dates import Dates, zone_of
 from freerun.display.units import SECONDS, unit_symbol
 from freerun.errors import DataError
 
@@ -30,6 +31,7 @@ class Clock:
     origin: float = 0.0
     step: float = 1.0
     uneven: Array | None = None
+    dates: Dates | None = None
 
     @property
     def dt(self) -> float | None:
@@ -49,12 +51,13 @@ class Clock:
         return stamps
 
     def __getitem__(self, rows: slice) -> "Clock":
+        dates = None if self.dates is None else self.dates[rows]
         if self.uneven is None:
-            return Clock(self.ticks[rows], self.origin, self.step)
-        return clock_of(self.uneven[rows])
+            return Clock(self.ticks[rows], self.origin, self.step, dates=dates)
+        return replace(clock_of(self.uneven[rows]), dates=dates)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Clock, (self.ticks, self.origin, self.step, self.uneven)
+        return Clock, (self.ticks, self.origin, self.step, self.uneven, self.dates)
 
 
 def make_clock(samples: int, dt: Any, t: Any, time_unit: str | None) -> tuple[Clock, str | None]:
@@ -72,10 +75,11 @@ def make_clock(samples: int, dt: Any, t: Any, time_unit: str | None) -> tuple[Cl
             f"t has shape {stamps.shape} but the record has {samples} samples; "
             "give one stamp per sample (for a sample time, use dt)"
         )
-    if stamps.dtype.kind in "mM":
-        unit = unit or "s"
-        stamps = _elapsed(stamps, unit)
-    return clock_of(stamps), unit
+    if stamps.dtype.kind not in "mM":
+        return clock_of(stamps), unit
+    unit = unit or "s"
+    dates = Dates(stamps.copy(), zone_of(t)) if stamps.dtype.kind == "M" else None
+    return replace(clock_of(_elapsed(stamps, unit)), dates=dates), unit
 
 
 def clock_of(stamps: np.ndarray) -> Clock:
@@ -115,6 +119,8 @@ def _sample_time(dt: Any) -> float:
 
 def _as_array(t: Any) -> np.ndarray:
     """Numbers, dates in UTC or durations, as a flat array."""
+    if getattr(getattr(t, "dtype", None), "tz", None) is not None:
+        return np.asarray(t, dtype=f"datetime64[{t.dtype.unit}]")  # with no object per stamp
     stamps = np.asarray(t)
     if stamps.ndim == 2 and 1 in stamps.shape:
         stamps = stamps.ravel()

@@ -1,6 +1,7 @@
 """From a file or a DataFrame to a record: source, table, clock, channels."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -14,7 +15,7 @@ from freerun.data.joining import Channel, join, with_skipped_rows
 from freerun.data.record import Data
 from freerun.data.sources import load_table
 from freerun.data.table import Table
-from freerun.data.timeline import Calendar, Timeline, timeline_of
+from freerun.data.timeline import Calendar, Timeline, in_zone, timeline_of
 from freerun.errors import DataError
 
 Columns = str | int | Sequence[str | int] | Mapping[str, str | int]
@@ -35,6 +36,8 @@ def read(
     sheet: str | int | None = None,
     decimal: str | None = None,
     timezone: str | None = None,
+    rows: slice | None = None,
+    constants: Mapping[str, float] | None = None,
 ) -> Data:
     """Read a record from a file or a DataFrame, or from a list of them joined on time.
 
@@ -44,11 +47,15 @@ def read(
     Dates count from the earliest, in `time_unit` or else seconds. `missing` is the value or values
     that mark a gap. `fill` closes the gaps in inputs: "previous", "linear" or a number.
     `dayfirst` settles 03/04/2026, `decimal` settles 1,234, and `timezone` is that of local dates.
+    `rows`, a slice, takes a stretch: its rows keep their times, and gaps outside it do no harm.
+    `constants` are numbers known for this run, as for `Data`.
     """
     if time is not None and dt is not None:
         raise DataError("both time and dt were given; name the time column or give the sample time")
     if decimal not in (None, ".", ","):
         raise DataError(f'decimal is {decimal!r}; use "." or ","')
+    if not isinstance(rows, slice | None):
+        raise DataError(f"rows is {rows!r}; give a slice, such as slice(100, 500)")
     measured, driving = _by_name(outputs), _by_name(inputs)
     if not measured:
         raise DataError("outputs is empty; name at least one measured column")
@@ -82,18 +89,23 @@ def read(
     origins = listing([line.description for line in lines.values()])
     if len(units) > 1:
         raise DataError(f"{origins} count time in different units; convert them to one")
+    zone = next((line.zone for line in lines.values() if line.zone), None)
+    if rows is not None:
+        y, u = ([_zero_outside(values, rows) for values in group] for group in (y, u))
     try:
-        return Data(
+        record = Data(
             _stacked(y),
             _stacked(u) if u else None,
             dt=dt,
-            t=stamps,
+            t=in_zone(stamps, zone),
             hold=hold,
             inputs=list(driving),
             outputs=list(measured),
             time_unit=time_unit or (units[0] if units else None),
+            constants=constants,
             unread=unread,
         )
+        return record if rows is None else record[rows]
     except DataError as error:
         raise DataError(f"{origins}: {error}") from None
 
@@ -129,6 +141,14 @@ def _home(tables: list[Table], column: str) -> int:
 def _channel(line: Timeline, column: str, missing: Any) -> Channel:
     marks = () if missing is None else tuple(np.ravel(np.array(missing, dtype=object)))
     return Channel(line.table.origin, line.stamps, line.table.numbers(column, marks))
+
+
+def _zero_outside(values: Array, rows: slice) -> Array:
+    """The whole source sets the clock and numbers the rows, but only these values are checked."""
+    kept = np.zeros_like(values)
+    with suppress(TypeError, ValueError):  # the record says what is wrong with such a slice
+        kept[rows] = values[rows]
+    return kept
 
 
 def _stacked(columns: list[Array]) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import FrozenInstanceError
+from datetime import date
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -127,21 +128,40 @@ class Data:
             raise DataError(f"rows {span} select nothing from a record of {len(self)} samples")
         return self._with({"y": self.y[rows], "u": self.u[rows], "_clock": self._clock[rows]})
 
-    def between(self, start: float | None = None, end: float | None = None) -> "Data":
-        """The samples from time `start` to time `end`, both included. None leaves a side open."""
+    def between(self, start: Any = None, end: Any = None) -> "Data":
+        """The samples from `start` to `end`, both included. None leaves a side open.
+
+        Each is a number on the time axis or, for a record made from dates, a date. A year, a month
+        or a day, such as "1974-12-31", is included whole.
+        """
+        first = 0 if start is None else self._edge(start, is_end=False)
+        stop = len(self) if end is None else self._edge(end, is_end=True)
+        if first >= stop:
+            raise DataError(f"no sample lies between {start!r} and {end!r}; {self._extent()}")
+        return self[first:stop]
+
+    def _edge(self, time: Any, *, is_end: bool) -> int:
+        """The first row from `time`, or the first row after it."""
+        is_date = isinstance(time, str | date | np.datetime64)
+        if is_date and self._clock.dates is not None:
+            return self._clock.dates.edge(time, is_end=is_end)
+        try:
+            number = math.nan if isinstance(time, np.datetime64) else float(time)
+        except (TypeError, ValueError):
+            number = math.nan
+        if math.isnan(number):
+            undated = ", and the record has no dates" if is_date else ""
+            raise DataError(f"{time!r} is not a number{undated}; {self._extent()}")
         t = self.t
         slack = EDGE_TOLERANCE * (t[-1] - t[0]) / len(t)
-        try:
-            first = 0 if start is None else np.searchsorted(t, float(start) - slack)
-            stop = len(t) if end is None else np.searchsorted(t, float(end) + slack, side="right")
-        except (TypeError, ValueError):
-            first = stop = 0
-        if first >= stop:
-            raise DataError(
-                f"no sample lies between {start!r} and {end!r}; "
-                f"give numbers on the record's time axis, which runs from {t[0]:g} to {t[-1]:g}"
-            )
-        return self[int(first) : int(stop)]
+        return int(
+            t.searchsorted(number + slack, "right") if is_end else t.searchsorted(number - slack)
+        )
+
+    def _extent(self) -> str:
+        dates = "" if self._clock.dates is None else f", or dates from {self._clock.dates}"
+        span = f"from {self.t[0]:g} to {self.t[-1]:g}"
+        return f"give numbers on the record's time axis, which runs {span}{dates}"
 
     def select(self, *, inputs: Sequence[str], outputs: Sequence[str]) -> "Data":
         """The named channels, in that order."""
@@ -163,11 +183,17 @@ class Data:
         return self._with({"y": np.array(y, dtype=np.float64).reshape(self.y.shape)})
 
     def to_frame(self) -> "DataFrame":
-        """The inputs and outputs as columns, indexed by time."""
+        """The dates if there are any, the inputs and the outputs as columns, indexed by time."""
         import pandas as pd
 
         index = pd.Index(self.t, name="time")
-        return pd.DataFrame(np.hstack([self.u, self.y]), index, [*self.inputs, *self.outputs])
+        frame = pd.DataFrame(np.hstack([self.u, self.y]), index, [*self.inputs, *self.outputs])
+        if self._clock.dates is not None:
+            name = "date"
+            while name in frame:
+                name += "_"
+            frame.insert(0, name, self._clock.dates.index().copy(deep=True))
+        return frame
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw each channel against time, on `ax` (one Axes per channel) or on a new figure."""

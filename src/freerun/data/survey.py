@@ -17,6 +17,10 @@ from freerun.display.units import suitable_unit
 from freerun.errors import DataError
 
 GAP_STEPS = 1.75  # of the usual step: beyond jitter, and short of a skipped sample
+# What loggers and archives write for a gap: nines, or the ends of a 16-bit integer.
+NINES = [99, 999, 9999, 99999, 999999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 99999.9]
+SENTINELS = [*NINES, *(-nines for nines in NINES), -999.25, -32768, -32767, 32767, 65535]
+SENTINEL_DISTANCE = 2.0  # standard deviations beyond all other values, which a tail seldom leaps
 
 
 @dataclass(frozen=True)
@@ -101,12 +105,31 @@ def survey(
         try:
             values = line.table.numbers(name, tuple(missing))
             channels[name] = np.where(np.isinf(values), np.nan, values)
+            remarks += [
+                f'"{name}" is {mark:g} in {text.counted(count, "row")}, which looks like a mark '
+                f"for a gap; if so, give --missing {mark:g}"
+                for mark, count in _likely_sentinels(channels[name])
+            ]
         except DataError as error:
             remarks.append(f"not a channel: {error}")
     if not channels:
         raise DataError("\n".join([f"{table.origin} has no columns of numbers", *remarks]))
     record = Data(pd.DataFrame(channels), dt=dt, t=line.stamps, time_unit=time_unit or line.unit)
     return Survey(line, record, tuple(remarks))
+
+
+def _likely_sentinels(values: Array) -> list[tuple[float, int]]:
+    """The customary marks that stand apart from the channel's other values, with their counts."""
+    known = values[~np.isnan(values)]
+    with np.errstate(over="ignore"):  # in single precision, as some files store them
+        suspect = np.isin(known.astype(np.float32), np.array(SENTINELS, dtype=np.float32))
+    marks, counts = np.unique(known[suspect], return_counts=True)
+    rest = known[~suspect]
+    apart = np.ones(len(marks), dtype=bool)
+    if len(marks) and len(rest):
+        beyond = np.maximum(rest.min() - marks, marks - rest.max())
+        apart = (beyond > SENTINEL_DISTANCE * rest.std()) | ((marks < 0) & (rest.min() >= 0))
+    return list(zip(marks[apart].tolist(), counts[apart].tolist(), strict=True))
 
 
 def _statistics(values: Array) -> list[str]:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from freerun.data.cells import MONTH_NAMED, TIME_OF_DAY, YEAR_FIRST, YEAR_LAST
 from freerun.data.channels import listing
+from freerun.data.dates import zone_of
 from freerun.data.table import Table
 from freerun.display.units import SECONDS, unit_symbol
 from freerun.errors import DataError
@@ -42,6 +44,7 @@ class Timeline:
     column: str | None = None
     stamps: np.ndarray | None = None
     unit: str | None = None
+    zone: Any = None  # that of dates, which are then in UTC
 
     @property
     def description(self) -> str:
@@ -69,9 +72,13 @@ def timeline_of(
         stamps = _with_time_of_day(table, stamps)
     if stamps[-1] < stamps[0] and 2 * (stamps[1:] > stamps[:-1]).sum() < len(stamps) - 1:
         table, stamps = replace(table, frame=table.frame.iloc[::-1]), stamps[::-1]
-    if stamps.dtype.kind == "M" and not _is_zoned(table.frame[name]):
+    if stamps.dtype.kind == "M":
+        if _is_zoned(table.frame[name]):
+            zone = calendar.timezone or zone_of(table.frame[name]) or "UTC"
+            return Timeline(table, name, stamps, zone=zone)
         stamps = _from_local(table, stamps, calendar.timezone)
-    if stamps.dtype.kind in "mM":
+        return Timeline(table, name, stamps, zone=calendar.timezone)
+    if stamps.dtype.kind == "m":
         return Timeline(table, name, stamps)
     return Timeline(table, name, stamps, stated_unit(table.units.get(name) or name))
 
@@ -180,6 +187,16 @@ def _from_local(table: Table, dates: np.ndarray, timezone: str | None) -> np.nda
             'give the logger\'s own zone, such as "Europe/Paris", or none if it ignores summer time'
         ) from None
     return _in_utc(local.dt.tz_convert("UTC"))
+
+
+def in_zone(stamps: np.ndarray | None, zone: Any) -> Any:
+    """Dates in UTC as those of `zone`, if there is one."""
+    if zone is None:
+        return stamps
+    try:
+        return pd.DatetimeIndex(stamps, tz="UTC").tz_convert(zone)
+    except (KeyError, TypeError, ValueError):
+        raise DataError(f'timezone "{zone}" is unknown; give one such as "Europe/Paris"') from None
 
 
 def _words(name: str) -> list[str]:
