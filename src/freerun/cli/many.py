@@ -51,7 +51,7 @@ def fit_many(
 
     many = freerun.fit_many(
         {str(file): file for file in files},
-        lambda file: estimator([freerun.read(file, **reading)[rows or slice(None)]]),
+        lambda file: estimator([freerun.read(file, rows=rows, **reading)]),
         progress=progress,
     )
     with click.open_file(to, "w", encoding="utf-8", errors="backslashreplace") as stream:
