@@ -9,6 +9,7 @@ each start itself. The search ends when the best minimum is beyond doubt, or has
 import itertools
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 import numpy as np
@@ -37,9 +38,13 @@ from freerun.shooting.starts import SAME_COST, START_TOLERANCE, scaled_design
 ROUNDS = (1, 3, 4, 8, 8, 8, 16)
 # A named method begins from the best of this many.
 FIRST_STARTS = 8
-# After SURE_ATTEMPTS, the search ends once this many samples have been integrated in all, or three
-# times as many if nothing has converged.
-SURE_ATTEMPTS, MOST_WORK = 2, 4e6
+# The search ends once SURE_ATTEMPTS or more have integrated this many samples in all, or once the
+# integrator has taken this many steps. A long record gets steps in proportion to its samples.
+SURE_ATTEMPTS, MOST_SAMPLES, MOST_STEPS, STEPS_PER_SAMPLE = 2, 4e6, 3e7, 8000
+# One descent gets this share of the steps, so that a stiff dead end cannot starve the others.
+DESCENT_SHARE = 0.1
+# All these limits are so many times wider while nothing has converged.
+PATIENCE = 3
 # Segments that have not joined after this many trials are adrift in a flat valley.
 JOINING_TRIALS = 300
 # Segments are abandoned when, still apart, they cost this many times the best whole trajectory.
@@ -61,6 +66,9 @@ class Explorer:
     def __init__(self, problem: Problem, plan: Plan) -> None:
         self._full, self.plan = problem, plan
         self._ceiling = math.inf
+        self._patience = PATIENCE
+        self._steps = max(MOST_STEPS, STEPS_PER_SAMPLE * int(problem.edges[-1]))
+        self._steps_before = problem.work.steps
         self._followed: list[float] = []
         self._negligible = INTEGRATION_ERROR * output_variance(problem) * problem.count
 
@@ -82,12 +90,23 @@ class Explorer:
                 break
             if attempts and best.is_sound:
                 self._ceiling = HOPELESS * best.cost
-            work = (meter.passes - passes) * self._full.edges[-1]
-            if len(attempts) >= SURE_ATTEMPTS and work > MOST_WORK * (1 if best.is_sound else 3):
+            self._patience = 1 if any(each.is_sound for each in attempts) else PATIENCE
+            samples = (meter.passes - passes) * self._full.edges[-1]
+            is_long = samples > MOST_SAMPLES * (1 if best.is_sound else PATIENCE)
+            if (is_long and len(attempts) >= SURE_ATTEMPTS) or self._steps_left <= 0:
                 break
         if best.converged or math.isinf(best.cost) or self.plan.budget is not None:
             return best
-        return best_of([resume(self._full, best, None), best])
+        with self._full.work.limited(PATIENCE * self._steps):
+            return best_of([resume(self._full, best, None), best])
+
+    @property
+    def _steps_left(self) -> float:
+        return self._patience * self._steps - (self._full.work.steps - self._steps_before)
+
+    def _one_descent(self) -> AbstractContextManager[None]:
+        share = DESCENT_SHARE * self._patience * self._steps
+        return self._full.work.limited(min(share, self._steps_left))
 
     @cached_property
     def _quick(self) -> Problem:
@@ -107,7 +126,9 @@ class Explorer:
         """Each with whether it began from a guess, and not from the user's start."""
         if given is not None:
             if self.plan.segments is None:
-                yield shoot_once(Shooting(self._full), given, self.plan.budget), False
+                with self._full.work.limited(self._steps):
+                    whole = shoot_once(Shooting(self._full), given, self.plan.budget)
+                yield whole, False
             yield self._in_segments(self._full, given), False
         yield from zip(self._guesses(), itertools.repeat(True))
 
@@ -130,8 +151,10 @@ class Explorer:
     def _match_changes(self, starts: list[Start]) -> list[Start]:
         """The minima that these starts lead to and no earlier one did, best first."""
         predictor, problem = Shooting(self._smooth, predicting=True), self._full
-        fits = [approach(predictor, self._opened(start), None, START_TOLERANCE) for start in starts]
-        found = []
+        fits, found = [], []
+        for start in starts:
+            with self._one_descent():
+                fits.append(approach(predictor, self._opened(start), None, START_TOLERANCE))
         for fit in sorted(fits, key=lambda fit: fit.cost):
             seen = (math.isclose(fit.cost, cost, rel_tol=SAME_COST) for cost in self._followed)
             if fit.cost < math.inf and not any(seen) and not is_aliased(fit):
@@ -147,15 +170,16 @@ class Explorer:
         return Start(start.parameters, states)
 
     def _whole(self, start: Start) -> Attempt:
-        return approach(Shooting(self._quick), start, self.plan.budget, TOLERANCE)
+        with self._one_descent():
+            return approach(Shooting(self._quick), start, self.plan.budget, TOLERANCE)
 
     def _in_segments(self, problem: Problem, start: Start) -> Attempt:
         segments = self.plan.segments or segment_count(problem, start)
         budget = self.plan.budget
-        if self.plan.segments:
-            return shoot_segments(problem, segments, start, budget, self._ceiling)
-        trials = JOINING_TRIALS if budget is None else budget
-        return as_single(shoot_segments(problem, segments, start, trials, self._ceiling), budget)
+        trials = JOINING_TRIALS if budget is None and not self.plan.segments else budget
+        with self._one_descent():
+            joined = shoot_segments(problem, segments, start, trials, self._ceiling)
+            return joined if self.plan.segments else as_single(joined, budget)
 
     def _is_settled(self, best: Attempt, attempts: list[Attempt]) -> bool:
         if best.cost <= self._negligible and best.gap <= GAP_CLOSED:

@@ -21,6 +21,7 @@ from freerun.numerics.gauss_newton import Bounds
 from freerun.numerics.jit import kernel
 from freerun.shooting.sharing import Sharing
 from freerun.shooting.sweep import NO_SLOPES, Samples, Sweep, sweep
+from freerun.shooting.work import Work
 
 # The share of the outputs' energy that rounding alone can leave in a cost. Outputs that are all
 # zero get a floor too, or a fit would chase its cost into underflow.
@@ -65,11 +66,13 @@ class Problem:
         weights: Array | None = None,
         per_record: Sequence[str] = (),
         meter: Meter | None = None,
+        work: Work | None = None,
         effort: float = 1.0,
         trust: Array | None = None,
     ) -> None:
         self.dynamics, self.records, self.rules, self.limits = dynamics, records, rules, limits
         self.weights, self.per_record, self.meter = weights, per_record, meter or Meter()
+        self.work = work or Work()
         self.sharing = Sharing(dynamics.parameters, per_record, len(records))
         self.names = self.sharing.names
         self.openings = [
@@ -120,6 +123,7 @@ class Problem:
             weights=self.weights if weights is None else weights,
             per_record=self.per_record,
             meter=self.meter,
+            work=self.work,
             effort=effort,
             trust=trust,
         )
@@ -304,16 +308,19 @@ class Shooting:
         tangents: Array = NO_SLOPES,
         rows: Array = NO_SLOPES,
     ) -> Sweep:
-        return sweep(
+        swept = sweep(
             self.problem.dynamics.step,
             self.problem.samples,
             parameters,
             nodes,
             edges,
             predicting=self.predicting,
+            counting=self.problem.dynamics.is_continuous,
             tangents=tangents,
             jacobian=rows,
         )
+        self.problem.work.steps += swept.steps
+        return swept
 
     def _by_record(self) -> Iterator[tuple[Indices, slice, slice]]:
         """Where each record's parameters, segments and samples are."""

@@ -155,17 +155,18 @@ def _descend_once(
     problem = shooting.problem
     for _ in range(RETREATS):
         solution = minimise(
-            shooting.linearise,
+            problem.work.rationed(shooting.linearise),
             start.point,
             problem.bounds,
             max_iterations=MAX_ITERATIONS if budget is None else budget,
             tolerance=tolerance,
             floor=problem.floor,
         )
-        if math.isfinite(solution.local.cost):
+        if math.isfinite(solution.local.cost) or problem.work.is_spent:
             break
         start = Start(start.parameters / 2, start.first_states)
-    return Attempt(shooting, solution.local, solution.iterations, solution.converged)
+    converged = solution.converged and not problem.work.is_spent
+    return Attempt(shooting, solution.local, solution.iterations, converged)
 
 
 def shoot_from_rest(shooting: Shooting, start: Start, budget: int | None) -> Attempt:
@@ -192,8 +193,9 @@ def shoot_from_rest(shooting: Shooting, start: Start, budget: int | None) -> Att
 def approach(shooting: Shooting, start: Start, budget: int | None, tolerance: float) -> Attempt:
     """`shoot_once` from afar: parameters first move by factors, and only then may change sign."""
     problem = shooting.problem
+    linearise = problem.work.rationed(shooting.linearise)
     rough = minimise(
-        lambda point: _ByFactors(shooting.linearise(point), len(start.parameters)),
+        lambda point: _ByFactors(linearise(point), len(start.parameters)),
         start.point,
         problem.bounds,
         max_iterations=ROUGH_ITERATIONS if budget is None else min(budget, ROUGH_ITERATIONS),
@@ -328,15 +330,18 @@ def descend(
 ) -> Solution[Local]:
     """One stage: the minimum under one penalty. When `holding`, only the nodes move."""
     problem = shooting.problem
+    linearise = problem.work.rationed(lambda at: shooting.linearise(at, penalty))
     found = minimise(
-        lambda at: _Stage(shooting.linearise(at, penalty), holding, tolerance > TOLERANCE),
+        lambda at: _Stage(linearise(at), holding, tolerance > TOLERANCE),
         point,
         None if holding else problem.bounds,
         max_iterations=trials,
         tolerance=tolerance,
         floor=problem.floor * max(penalty.strength, 1.0),
     )
-    return Solution(found.local.local, found.iterations, found.converged)
+    return Solution(
+        found.local.local, found.iterations, found.converged and not problem.work.is_spent
+    )
 
 
 def close_gaps(
@@ -368,7 +373,7 @@ def close_gaps(
             sizes = spread(shooting.states(point))
         gap = _widest(local.gaps, sizes)
         is_spent = strength > MOST_STRENGTH or iterations == budget or local.misfit > ceiling
-        if (gap <= GAP_TARGET and not is_rough) or is_spent:
+        if (gap <= GAP_TARGET and not is_rough) or is_spent or problem.work.is_spent:
             converged = solution.converged and gap <= GAP_CLOSED
             return Attempt(shooting, local, iterations, converged, gap, penalty)
         multipliers += strength * unit * local.gaps

@@ -12,6 +12,7 @@ import numpy as np
 
 from freerun.arrays import Array, Indices, frozen
 from freerun.models.dynamics import CACHED_FORMULAS
+from freerun.models.ode.layout import BUDGET_COLUMN
 from freerun.models.step import NO_FEEDBACK, Offsets, Step, call_step
 from freerun.numerics.jit import kernel
 from freerun.numerics.lanes import LANES, add_scaled, load, store, zeros
@@ -48,6 +49,7 @@ class Sweep:
     cost: float  # inf where the model diverges, and the arrays then mean nothing
     moments: Array  # [J r]'[J r]
     ends: Array  # the last state, after its slopes
+    steps: float = 0.0  # that an integrator took, if they were counted
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ def sweep(
     edges: Indices,
     *,
     predicting: bool = False,
+    counting: bool = False,
     tangents: Array = NO_SLOPES,
     jacobian: Array = NO_SLOPES,
 ) -> Sweep:
@@ -99,11 +102,13 @@ def sweep(
 
     `tangents` are the nodes' own slopes by the parameters. `jacobian`, if given, receives the
     slopes by the parameters as `(outputs, samples from the first edge on, parameters)`.
+    `counting` asks for the steps that differential equations take.
     """
     count, order = nodes.shape
     size = order + len(parameters) + 1
     moments, ends = np.empty((count, size, size)), np.empty((count, order, size))
     layout = _layout(step, order, size - 1)
+    steps = np.zeros(int(counting))
     cost = _sweep(
         step.address,
         step.context,
@@ -123,8 +128,9 @@ def sweep(
         moments,
         ends,
         jacobian,
+        steps,
     )
-    return Sweep(cost, moments, ends)
+    return Sweep(cost, moments, ends, steps.item() if counting else 0.0)
 
 
 @kernel
@@ -167,6 +173,7 @@ def _sweep(
     moments: Array,
     ends: Array,
     jacobian: Array,
+    steps: Array,
 ) -> float:
     order, outputs = nodes.shape[1], len(output_rows)
     width = order + len(parameters)
@@ -195,6 +202,8 @@ def _sweep(
                 else:
                     arguments[np.uint64(width + i - order)] = drive[sample, np.uint64(i - order)]
             call_step(address, context, results, arguments)
+            if len(steps):
+                steps[0] += drive[sample, BUDGET_COLUMN] - arguments[width + BUDGET_COLUMN]
             turn, now, total = np.uint64(now > 0), identity // 2 - now, zeros()
             for i in range(program.shape[1]):
                 slope = results[program[turn, i, 0]]

@@ -79,7 +79,7 @@ def _fastest_decay(work: Work) -> float:
 
 
 @merged
-def _advance(work: Work, span: float, budget: float) -> bool:
+def _advance(work: Work, span: float, budget: Pointer) -> bool:
     """Integrate the state over an interval. False if it diverges or the budget runs out."""
     state, rates, scale = point(work, STATE), point(work, RATES), note(work, SCALE)
     if work.switches:
@@ -93,11 +93,11 @@ def _advance(work: Work, span: float, budget: float) -> bool:
             return False
     time, wish, decay, taken = 0.0, span, _fastest_decay(work), 0
     brief = BRIEFEST_EVENT * span
-    while budget > 0 and wish > SHORTEST * time:
+    while budget[0] > 0 and wish > SHORTEST * time:
         rest = span - time
         step = rest if wish >= rest else rest / -(-rest // wish)
         is_stiff = decay * step > STIFF_STEP and decay * rest > STIFF_REST
-        budget -= STIFF_COST if is_stiff else 1
+        budget[0] -= STIFF_COST if is_stiff else 1
         reach = max(span / (1 + span * decay) / step, 1.0)
         error = math.inf
         if attempt(work, time, step, is_stiff):
@@ -114,7 +114,7 @@ def _advance(work: Work, span: float, budget: float) -> bool:
                 step = events.locate(work, time, step, is_stiff)
                 broken = events.first_broken(work)
                 is_doubtful = events.may_hide_event(work, step, latest)
-                budget -= STAGES
+                budget[0] -= STAGES
             if is_doubtful and step > brief:
                 wish = step / 2
                 continue
@@ -165,7 +165,7 @@ def _sample(work: Work, results: Pointer, arguments: Pointer, header: Pointer) -
         events.reset(work)
         events.classify(work, 0.0, -work.switches)
     span = arguments[width + SPAN_COLUMN]
-    if span > 0 and not _advance(work, span, arguments[width + BUDGET_COLUMN]):
+    if span > 0 and not _advance(work, span, at(arguments, width + BUDGET_COLUMN)):
         return False
     outputs = integers(header[Header.OUTPUTS.value])
     rows = order + outputs[VALUES]

@@ -16,7 +16,8 @@ from enum import IntEnum
 # A function's table.
 VALUES, STARTS = 2, 3
 # The first columns of the drive: the interval's length, the most steps to spend on it, and 1 where
-# it begins at time 0, so that stated initial values apply.
+# it begins at time 0, so that stated initial values apply. The step counts the budget down in its
+# arguments, from which the caller can read what was spent.
 SPAN_COLUMN, BUDGET_COLUMN, ORIGIN_COLUMN = range(3)
 # A switch's block: its guard's slope by time, and the size of the two sides that it compares. Then
 # come the guard's slopes by the states, and the rates' slopes by the mode.
