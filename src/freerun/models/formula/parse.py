@@ -8,6 +8,7 @@ from freerun.errors import FormulaError
 from freerun.models.formula.syntax import (
     COMPARISONS,
     FUNCTIONS,
+    OTHER_FUNCTIONS,
     Kind,
     Name,
     Node,
@@ -172,6 +173,8 @@ class _Parser:
 
     def _call(self, function: _Token) -> Node:
         name = function.text
+        if spelling := OTHER_FUNCTIONS.get(name.lower()):
+            raise function.place.error(f"{function} is not a function here; write {spelling}")
         if name not in FUNCTIONS:
             raise function.place.error(
                 f"{function} is not a function.{suggestion(name, FUNCTIONS)} Write {name}*(...) "

@@ -11,6 +11,24 @@ from freerun.errors import FormulaError
 CONTEXT = 70
 
 FUNCTIONS = tuple("exp log sqrt sin cos tan tanh atan abs sign min max".split())  # noqa: SIM905
+# Well-known functions, for which the nearest name in spelling would compute something else.
+OTHER_FUNCTIONS = {
+    "ln": "log(x), which is the natural logarithm",
+    "log10": "log(x)/log(10), since log is the natural logarithm",
+    "log2": "log(x)/log(2), since log is the natural logarithm",
+    "log1p": "log(1 + x)",
+    "expm1": "exp(x) - 1",
+    "exp2": "2^x",
+    "exp10": "10^x",
+    "pow": "x^y",
+    "sinh": "(exp(x) - exp(-x))/2",
+    "cosh": "(exp(x) + exp(-x))/2",
+    **dict.fromkeys(("asin", "arcsin"), "2*atan(x/(1 + sqrt(1 - x^2)))"),
+    **dict.fromkeys(("acos", "arccos"), "2*atan(sqrt((1 - x)/(1 + x)))"),
+    **dict.fromkeys(("asinh", "arcsinh"), "log(x + sqrt(x^2 + 1))"),
+    **dict.fromkeys(("acosh", "arccosh"), "log(x + sqrt(x^2 - 1))"),
+    **dict.fromkeys(("atanh", "arctanh"), "log((1 + x)/(1 - x))/2"),
+}
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 CLOCKS = ("n", "t")
 
