@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.record import Data, shared_time_unit
+from freerun.data.record import Data, input_record, shared_time_unit
 from freerun.errors import DataError, FitWarning
+from freerun.models.equation import Equation
 from freerun.models.estimate import Estimate, Quantity
 from freerun.results.doubts import record_warnings
 from freerun.results.scores import Comparison
@@ -104,13 +105,14 @@ class Fit(Comparison):
     ) -> Array:
         """The response to a new input, `(samples, outputs)`, with the fitted offsets and hold.
 
-        With neither `dt` nor `t`, the input is sampled as the fitted records were.
+        Without `t`, time runs as in the first fitted record: from its start, and at its spacing
+        unless `dt` is given. A model with no input then runs for as long as that record.
         """
         if isinstance(u, Data):
             shared_time_unit([*self.records, u])
-        elif dt is None and t is None:
-            dt = self._sample_time()
-        elif t is not None and np.asarray(t).dtype.kind in "mMO":
+        elif t is None:
+            dt, t = self._own_axis(u, dt)
+        elif np.asarray(t).dtype.kind in "mMO":
             t = Data(np.zeros(np.size(t)), t=t, time_unit=self.time_unit).t
         return self._estimate.runner.simulate(u, dt=dt, t=t, initial=initial)
 
@@ -184,6 +186,22 @@ class Fit(Comparison):
     def __repr__(self) -> str:
         params = ", ".join(f"{name}={value:.4g}" for name, value in self.params.items())
         return f"<Fit: {params}; RT2 {self.rt2:.4f}{'' if self.converged else '; not converged'}>"
+
+    def _own_axis(self, u: Any, dt: float | None) -> tuple[float | None, Array | None]:
+        """The `dt` or the `t` that puts an input on the first record's time axis."""
+        first = self.records[0]
+        if u is None and (self.inputs or dt is not None):
+            return dt, None  # the model says what is missing: the input, or the run's length
+        given = np.empty((len(first), 0)) if u is None else u
+        if dt is None and first.dt is None and np.shape(given)[:1] == (len(first),):
+            return None, first.t
+        dt = self._sample_time() if dt is None else dt
+        # Only a formula can tell when a record starts.
+        if u is not None and not (first.start and isinstance(self.model, Equation)):
+            return dt, None
+        return None, first.start + input_record(
+            given, dt=dt, t=None, hold=None, inputs=self.inputs
+        ).t
 
     def _sample_time(self) -> float:
         steps = np.array([record.dt or np.nan for record in self.records])

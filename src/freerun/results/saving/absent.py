@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NoReturn
 
+from freerun.arrays import Array
 from freerun.errors import DataError
 
 
@@ -24,9 +25,16 @@ class Outline:
     start: float
     dt: float | None
     constants: dict[str, float]
+    stamps: Array | None = None  # of an uneven first record
 
-    y = u = t = hold = property(_refuse)
+    y = u = hold = property(_refuse)
     __getitem__ = between = to_frame = plot = _refuse
+
+    @property
+    def t(self) -> Array:
+        if self.stamps is None:
+            raise DataError("this fit was loaded from a file without these time stamps; give t")
+        return self.stamps
 
     def __len__(self) -> int:
         return self.samples

@@ -8,6 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from freerun.arrays import Array
+from freerun.data.record import Data
 from freerun.models.estimate import Estimate, Quantity
 from freerun.results.fit import Fit
 from freerun.results.residuals import Check, ResidualChecks
@@ -22,7 +24,7 @@ SCORES = ("rt2", "rmse", "fit_percent", "nse", "bias")
 def write_fit(fit: Fit) -> dict[str, Any]:
     """Values that strict JSON can hold."""
     starts = zip(fit.records, fit.initial, fit.initial_stderr, strict=True)
-    fields = {
+    fields: dict[str, Any] = {
         "inputs": fit.inputs,
         "outputs": fit.outputs,
         "time_unit": fit.time_unit,
@@ -57,7 +59,20 @@ def write_fit(fit: Fit) -> dict[str, Any]:
             "tests": list(map(_write_check, fit.checks.checks)),
         },
     }
+    if fit.records[0].dt is None and (stamps := _stamps(fit.records[0])) is not None:
+        fields["t"] = stamps
     return dict(plain(fields))
+
+
+def _stamps(record: Data | Outline) -> Array | None:
+    return record.stamps if isinstance(record, Outline) else record.t
+
+
+def _read_stamps(saved: Field, samples: int) -> Array | None:
+    stamps = saved.optional(lambda each: each.vector(samples))
+    if stamps is not None and (stamps[1:] <= stamps[:-1]).any():
+        raise saved.wrong("increasing times")
+    return stamps
 
 
 def read_fit(saved: Field) -> Fit:
@@ -76,8 +91,9 @@ def read_fit(saved: Field) -> Fit:
             record["start"].finite(),
             record["dt"].optional(Field.positive),
             record["constants"].by_name(Field.finite),
+            None if index else _read_stamps(saved.get("t"), record["samples"].whole(1)),
         )
-        for record in records
+        for index, record in enumerate(records)
     )
     estimate = Estimate(
         runner=read_model(saved["model"], inputs, outputs),

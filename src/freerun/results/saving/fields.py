@@ -52,6 +52,10 @@ class Field:
             raise DataError(f"{where} is missing")
         return Field(self.value[name], where)
 
+    def get(self, name: str) -> "Field":
+        """A member that files from earlier releases lack; null if it is not there."""
+        return self[name] if name in self._members() else Field(None)
+
     def optional(self, read: Callable[["Field"], T]) -> T | None:
         """None for null."""
         return None if self.value is None else read(self)
