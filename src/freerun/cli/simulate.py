@@ -73,7 +73,8 @@ def simulate(
         raise click.UsageError(f"give a FILE with {', '.join(fit.inputs)}, and no --samples")
     elif file is None and samples is not None:
         dt = reading["dt"] if "dt" in reading else fit._sample_time()
-        record = freerun.Data(np.empty((samples, 0)), dt=dt, time_unit=reading.get("time_unit"))
+        t = fit.records[0].start + (dt or 1.0) * np.arange(samples)
+        record = freerun.Data(np.empty((samples, 0)), t=t, time_unit=reading.get("time_unit"))
     else:
         raise click.UsageError(
             "the model has no input; give either --samples, or a FILE and --time"

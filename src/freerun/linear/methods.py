@@ -19,6 +19,7 @@ from freerun.numerics.gauss_newton import Solution
 SETTLED = 1e-9
 # IV-SVF renews its auxiliary model, since a poor one leaves a bias from interpolating the output.
 ADAPTATIONS = 2
+LONG = 100_000  # samples, from which the first estimate is so close that one step often does
 WANDERING = 1.05  # an iterate's cost over the best one's
 
 
@@ -97,6 +98,11 @@ def srivc(problem: Problem, theta: Array, iterations: int, settled: float = SETT
             if was_mirrored or any(orders):
                 return evaluated(problem, theta, done)
             return Found(problem, Solution(step.local, done, True))
+        if problem.size > LONG and not any(orders):
+            # A pass without the filtered residual is cheaper, and can tell a fixed point too.
+            local = problem.linearise(theta, keep=True)
+            if local.step(0.0, np.zeros(0, dtype=np.bool_))[1] <= settled * local.cost < math.inf:
+                return Found(problem, Solution(local, done, True))
     return evaluated(problem, theta, iterations, False)
 
 

@@ -211,13 +211,17 @@ class Problem:
             floor=self.floor,
         )
 
-    def linearise(self, theta: Array) -> DenseLinearisation:
-        """At the best linear unknowns for the rest of `theta`."""
+    def linearise(self, theta: Array, keep: bool = False) -> DenseLinearisation:
+        """At the best linear unknowns for the rest of `theta`.
+
+        A pass that may be the last keeps its residuals: any but the first, or one told to `keep`.
+        """
         for local in self._recent:
             if local.point is theta:
                 return local
+        keep = self.size > BLOCK and (keep or bool(self._recent))
         for _ in range(PASSES):
-            moments = self.moments(theta, theta) if self.can_run(theta) else None
+            moments = self.moments(theta, theta, keep=keep) if self.can_run(theta) else None
             if moments is None:
                 return DenseLinearisation(theta, math.inf, 0 * theta, np.zeros((len(theta),) * 2))
             local, before, rounding = self.eliminate(moments)
@@ -235,16 +239,16 @@ class Problem:
         return local
 
     def moments(
-        self, theta: Array, prefilter: Array, filtered: bool = False
+        self, theta: Array, prefilter: Array, filtered: bool = False, keep: bool = False
     ) -> list[Moments] | None:
         """One pass over every channel. None where the noise model is not stationary."""
-        found, keep = [], self.size > BLOCK and bool(self._recent) and not filtered
+        found = []
         for channel in self.channels:
             sweep = Sweep(channel, theta, prefilter, filtered, self.noise_is_free and not filtered)
             if sweep.whitening and not sweep.whitening.stationary:
                 return None
             gram = np.zeros((sweep.width, sweep.width))
-            plain = not (filtered or sweep.whitening or len(channel.series.weight))
+            plain = not (sweep.whitening or len(channel.series.weight))
             residuals = np.empty(channel.run.stamps.size) if keep and plain else None
             for start, rows in sweep.blocks():
                 accumulate(rows, sweep.used, gram)

@@ -32,6 +32,8 @@ TREND = 0.15  # a gain in log cost that always earns an extreme pole its place
 # at the luckiest of all frequencies gains about that much.
 RIVAL, MOST_RIVALS = 12.0, 4
 WIDEST_RIVAL = 0.02  # as a share of the cost, however short or coloured the record
+# What is left to gain on a long record: 3% of a standard error at a million samples.
+FINISHED = 1e-9
 APPROACH = 12  # the whole record over the part on which a fit comes close first
 
 
@@ -118,7 +120,7 @@ def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
     chosen = choose_rule(_as_found(search), rules)
     whole = problem.under(chosen.problem.structure.rule)
     found = Found(
-        whole, whole.refine(approached(whole, chosen.theta), FINAL_ITERATIONS), final=True
+        whole, whole.refine(approached(whole, chosen.theta), FINAL_ITERATIONS, FINISHED), final=True
     )
     if not found.solution.converged:
         return None
