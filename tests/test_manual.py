@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::freeru
 
 
 def examples(page):
-    """A block fenced as `py` is a fragment that needs files of the reader's own."""
+    """A block fenced as `py` is a fragment that needs the reader's own files or cluster."""
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 

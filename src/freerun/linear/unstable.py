@@ -43,9 +43,10 @@ class AnchoredBank:
         from scipy import linalg
 
         self._bank, size, stamps = bank, bank.size, bank.stamps
-        balanced, (scale, _) = linalg.matrix_balance(
-            generator[:size, :size].T, permute=False, separate=True
-        )
+        with np.errstate(invalid="ignore"):  # SciPy casts the scales to integers, needlessly
+            balanced, (scale, _) = linalg.matrix_balance(
+                generator[:size, :size].T, permute=False, separate=True
+            )
         slow = GROWTH / 2 / (stamps.duration or stamps.dt)
         form, basis, calm = linalg.schur(balanced, sort=lambda real, imaginary: real < slow)
         decaying, growing = form[:calm, :calm], form[calm:, calm:]
