@@ -27,6 +27,7 @@ def fit_ss(
     fixed: Any = None,
     bounds: Any = None,
     max_iterations: int = 200,
+    loss: str = "squared",
     covariance: str = "coloured",
 ) -> Fit:
     """Fit x[n+1] = a x + b u, y = c x + d u, or x' = a x + b u if `continuous`.
@@ -43,6 +44,11 @@ def fit_ss(
     check_choice("feedthrough", feedthrough, ("auto", True, False))
     check_choice("offset", offset, ("auto", True, False))
     check_choice("covariance", covariance, ("coloured", "white"))
+    if loss != "squared":
+        raise FitError(
+            f"fit_ss has only the squared loss, not {loss!r}; set outliers to NaN, "
+            "or use fit_tf(shared_poles=True), which has robust ones"
+        )
     for name, given in (("start", start), ("fixed", fixed), ("bounds", bounds)):
         if given is not None and not (isinstance(given, dict) and not given):
             raise FitError(
