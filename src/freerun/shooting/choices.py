@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.hold import is_smooth
-from freerun.data.record import Data
+from freerun.data.record import Data, stated_holds
 from freerun.shooting.judge import EXACT, correlations
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem
@@ -38,13 +37,8 @@ def choose_and_solve(problem: Problem, plan: Plan) -> Attempt:
 def _choose_holds(problem: Problem, plan: Plan) -> Attempt:
     """Search with the smooth inputs ramped, and then hold each unless that is clearly worse."""
     records = problem.records
-    stated = [{record.hold[i] for record in records} for i in range(len(records[0].inputs))]
-    undecided = [
-        i
-        for i, holds in enumerate(stated)
-        if holds == {None} and any(is_smooth(record.u[:, i]) for record in records)
-    ]
-    holds = ["foh" if i in undecided or "foh" in each else "zoh" for i, each in enumerate(stated)]
+    ramped, undecided = stated_holds(records)
+    holds = ["foh" if flag or i in undecided else "zoh" for i, flag in enumerate(ramped)]
     best = solve(problem.altered(records=_holding(records, holds)), plan)
     for i in undecided if best.cost < math.inf else ():
         trial = [*holds[:i], "zoh", *holds[i + 1 :]]
