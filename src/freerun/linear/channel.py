@@ -13,7 +13,7 @@ from freerun.linear.unstable import AnchoredBank
 from freerun.models.bank import BLOCK, SILENCE, Bank, Drive
 from freerun.models.transitions import companion, padded
 from freerun.numerics.jit import kernel
-from freerun.numerics.lanes import LANES, load, madd, splat, total
+from freerun.numerics.lanes import LANES, aligned_zeros, load, madd, splat, total
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class Channel:
         """
         stamps = self.run.stamps
         banks = [(term, self._bank(term, design, t)) for t, term in enumerate(self.terms)]
-        buffer = np.zeros((min(BLOCK, stamps.size), width))
+        buffer = aligned_zeros(min(BLOCK, stamps.size), width)
         output = np.zeros(padded(self.used))
         output[: self.used] = design.output[: self.used]
         filters = None if prefilter is None else _ResidualFilters(self, prefilter)

@@ -16,16 +16,28 @@ from freerun.errors import FitError
 from freerun.models.transitions import (
     DIGIT_BITS,
     DIGITS,
+    LEAP,
     REST_TERMS,
-    TAPS,
     arrange,
     bilinear_table,
     even_table,
+    leap_table,
     padded,
     uneven_table,
 )
 from freerun.numerics.jit import kernel
-from freerun.numerics.lanes import LANES, add, load, madd, mix, splat, spread, store
+from freerun.numerics.lanes import (
+    LANES,
+    add,
+    aligned_zeros,
+    load,
+    madd,
+    mix,
+    splat,
+    spread,
+    store,
+    zeros,
+)
 
 # Rows in a block: enough to hide the cost of a call, few enough to stay in the cache.
 BLOCK = 2048
@@ -35,6 +47,7 @@ SNAP = 1e-9
 VANISHED = 1e-250
 # The most that rate * step may be on uneven stamps, for a step's grains to fit in an integer.
 STIFFEST = 1e15
+TILE = LANES * LANES
 
 
 @dataclass(frozen=True)
@@ -124,13 +137,15 @@ class Bank:
         self._fraction = fraction if fraction > SNAP else 0.0
         self.bilinear = bilinear
         if bilinear:
-            self._table = bilinear_table(generator, stamps.dt)
+            table = bilinear_table(generator, stamps.dt)
+            self._table, self._pulse = leap_table(table, 0.0), table[0]
             if not self._whole and len(drive.values):
                 self.kick((drive.values[0] - drive.level - drive.before) / 2)
         elif rate is None:
-            self._table = arrange(generator, generator)
+            self._table = leap_table(arrange(generator, generator), 0.0)
         elif stamps.t is None:
-            self._table = even_table(generator, rate, stamps.dt, self._fraction)
+            age = (1.0 - self._fraction) * stamps.dt if self._fraction else 0.0
+            self._table = leap_table(even_table(generator, rate, stamps.dt, self._fraction), age)
         else:
             # A system without a time scale of its own, such as an integrator, takes the record's.
             rate = max(rate, (self.size + 1) / max(stamps.duration, stamps.dt))
@@ -144,7 +159,7 @@ class Bank:
     def kick(self, size: float = 1.0) -> None:
         """Start from the state that an impulse leaves."""
         if self.bilinear:
-            self.state[: self.size] = size * self._table[0, : self.size]
+            self.state[: self.size] = size * self._pulse[: self.size]
         else:
             self.state[self.size - 1] = size
 
@@ -201,50 +216,62 @@ def _run_even(
 ) -> None:
     size, extra, column, start = place
     level, before, ramped, dt, lagging, rising = shape
-    width, stride, count = table.shape[1], rows.shape[1], len(values)
-    per_time, late = ramped / dt, (1.0 - fraction) * dt
-    old = old_slope = 0.0
-    # The first vector of the state stays in a register; any others alternate between two halves.
-    leading, now, then = load(state, 0), 0, width
-    for k in range(-1, len(rows)):
-        j = start + k - whole
-        new, slope = before, 0.0
-        if 0 <= j < count:
-            new = values[np.uint64(j)] - level
-            if ramped and j + 1 < count:
-                slope = (values[np.uint64(j + 1)] - values[np.uint64(j)]) * per_time
-        elif rising and j == -1 and count:
-            slope = (values[0] - level - before) * per_time
-        if k >= 0:
-            at, lane = k * stride + column, width
-            if size:
-                store(rows, at, leading)
-            while size:
-                lane -= LANES
-                moved = madd(splat(new), load(table, lane), splat(0.0))
-                if ramped:
-                    moved = madd(splat(slope), load(table, width + lane), moved)
-                if fraction > 0:
-                    moved = madd(splat(old), load(table, 2 * width + lane), moved)
-                    moved = madd(splat(old_slope), load(table, 3 * width + lane), moved)
-                for i in range(LANES, width, LANES):
-                    moved = mix(
-                        load(state, now + i), table, (TAPS + i) * width + lane, width, moved
-                    )
-                moved = mix(leading, table, TAPS * width + lane, width, moved)
-                if lane == 0:
-                    leading, now, then = moved, then, now
-                    break
-                store(rows, at + lane, load(state, now + lane))
-                store(state, then + lane, moved)
-            if extra > 0:
-                rows[k, column + size] = old if fraction > 0 or lagging else new
-            if extra > 1:
-                rows[k, column + size + 1] = old_slope
-        old, old_slope = new + slope * late, slope
-    store(state, now, leading)
+    count, stride = rows.shape
+    inputs = _inputs(values, start - whole - 1, count + 1, (level, before, ramped / dt), rising)
+    width = (size + LANES - 1) // LANES * LANES
+    states, now, then = aligned_zeros(2, width), 0, width
     for i in range(size):
-        state[i] = 0.0 if abs(state[now + i]) < VANISHED else state[now + i]
+        states[0, i] = state[i]
+    for k in range(0, count if size else 0, LEAP):
+        taps, leading = load(inputs, 2 * k), load(states, now)
+        at, tile, last = k * stride + column, 0, min(LEAP, count - k) - 1
+        for step in range(last + 1):
+            for lane in range(0, width, LANES):
+                moved = mix(
+                    leading, table, tile + TILE, LANES, mix(taps, table, tile, LANES, zeros())
+                )
+                tile += 2 * TILE
+                for i in range(LANES, width, LANES):
+                    moved = mix(load(states, now + i), table, tile, LANES, moved)
+                    tile += TILE
+                if step < last:
+                    store(rows, at + (step + 1) * stride + lane, moved)
+                else:
+                    store(rows, at + lane, load(states, now + lane))
+                    store(states, then + lane, moved)
+        now, then = then, now
+    for i in range(size):
+        value = states[min(now, 1), i]
+        state[i] = 0.0 if abs(value) < VANISHED else value
+    late = (1.0 - fraction) * dt
+    for k in range(count if extra else 0):
+        old, old_slope, new = inputs[k, 0], inputs[k, 1], inputs[k + 1, 0]
+        rows[k, column + size] = old + old_slope * late if fraction > 0 or lagging else new
+        if extra > 1:
+            rows[k, column + size + 1] = old_slope
+
+
+@kernel
+def _inputs(
+    values: Array, first: int, count: int, form: tuple[float, float, float], rising: bool
+) -> Array:
+    """A drive's value and slope at `count` samples from `first` on, and room for a last leap."""
+    level, before, per_time = form
+    inputs = np.empty((count + LEAP, 2))
+    begin = min(max(-first, 0), count)
+    end = max(min(len(values) - 1 - first, count), begin)
+    known = values[max(first + begin, 0) :]
+    inside = inputs[begin:end]
+    for k in range(end - begin):
+        inside[k, 0], inside[k, 1] = known[k] - level, (known[k + 1] - known[k]) * per_time
+    for low, high in ((0, begin), (end, count + LEAP)):
+        for k in range(low, high):
+            inputs[k, 0], inputs[k, 1] = before, 0.0
+    if len(values) and 0 <= len(values) - 1 - first < count:
+        inputs[end, 0] = values[-1] - level
+    if len(values) and rising and 0 < -first <= count:
+        inputs[begin - 1, 1] = (values[0] - level - before) * per_time
+    return inputs
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.numerics.jit import kernel
-from freerun.numerics.lanes import LANES, load, madd, splat, spread, store
+from freerun.numerics.lanes import LANES, aligned_zeros, load, madd, splat, spread, store
 
 # Twelve terms of the series are exact in double precision up to this value of rate * step.
 SERIES_REACH, SERIES_TERMS = 0.25, 12
@@ -21,6 +21,8 @@ SERIES_REACH, SERIES_TERMS = 0.25, 12
 GRAIN, DIGIT_BITS, REST_TERMS = 2e-3, 5, 3
 DIGITS = 1 << DIGIT_BITS
 TAPS = 4  # the rows of an even table that act on the input
+# Steps taken at once: one vector holds their inputs and the one before, each with its slope.
+LEAP = LANES // 2 - 1
 
 
 def padded(size: int) -> int:
@@ -106,6 +108,36 @@ def arrange(whole: Array, late: Array) -> Array:
             table[i, j] = late[size + i, j]
             table[2 + i, j] = whole[size + i, j]
     return table
+
+
+@kernel
+def leap_table(table: Array, age: float) -> Array:
+    """From an `even_table`, the next `LEAP` states at once, so that none waits for another.
+
+    For each vector of each state in turn, the rows act on the vector of inputs, oldest first, and
+    then on the present state. An input has ramped for the time `age` when the step after its own
+    begins; at 0, it does not reach into that step.
+    """
+    width = table.shape[1]
+    height = LANES + width
+    leaps = aligned_zeros(LEAP * height * width // LANES, LANES)
+    reached, moved = np.zeros((height, width)), np.zeros((height, width))
+    for i in range(width):
+        reached[LANES + i, i] = 1.0
+    for step in range(LEAP):
+        _multiply(reached, table[TAPS:], width, moved)
+        reached, moved = moved, reached
+        for j in range(width):
+            reached[2 * step + 2, j] += table[0, j]
+            reached[2 * step + 3, j] += table[1, j]
+            if age > 0:
+                reached[2 * step, j] += table[2, j]
+                reached[2 * step + 1, j] += table[3, j] + age * table[2, j]
+        for lane in range(0, width, LANES):
+            for i in range(height):
+                at = (step * width + lane) * height + i * LANES
+                store(leaps, at, load(reached, i * width + lane))
+    return leaps
 
 
 @kernel

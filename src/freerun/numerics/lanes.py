@@ -7,10 +7,14 @@ the processor has. They take C-contiguous float64 arrays and a flat index, and c
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
+
+from freerun.arrays import Array
+from freerun.numerics.jit import kernel
 
 # Callers pass no typing context, so the decorated signatures must not bind them.
 intrinsic: Any = extending.intrinsic
@@ -170,3 +174,11 @@ def mix(typing: Any, weights: Any, array: Any, index: Any, stride: Any, addend: 
         return builder.fadd(builder.fadd(sums[0], sums[1]), builder.fadd(sums[2], sums[3]))
 
     return _lanes(_lanes, array, types.intp, types.intp, _lanes), generate
+
+
+@kernel
+def aligned_zeros(rows: int, width: int) -> Array:
+    """A table that begins on a cache line, so that no whole vector in it straddles two."""
+    room = np.zeros(rows * width + LANES)
+    skip = -np.int64(room.ctypes.data // 8) % LANES
+    return room[skip : skip + rows * width].reshape(rows, width)
