@@ -5,6 +5,13 @@ import timeit
 import numpy as np
 
 
-def best_times(sides, repeats):
-    """Each side's best time in seconds. The sides take turns, so that they meet the same load."""
-    return np.min([[timeit.timeit(side, number=1) for side in sides] for _ in range(repeats)], 0)
+def best_times(sides, repeats, calls=1):
+    """Each side's best time in seconds. The sides take turns, so that they meet the same load.
+
+    A turn is so many `calls`. After one alone, a side that takes microseconds would mostly show
+    how long the processor's caches take to recover from its rival.
+    """
+    turns = [
+        [min(timeit.repeat(side, number=1, repeat=calls)) for side in sides] for _ in range(repeats)
+    ]
+    return np.min(turns, axis=0)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ import numpy as np
 from freerun.arrays import Array, frozen
 from freerun.errors import FitError
 from freerun.models.bank import BLOCK, SILENCE, Bank, Drive, Stamps
+from freerun.models.matrices import Matrices
+from freerun.models.recursion import KEPT_RECURSIONS, LONGEST_LAG, Recursion, sampled
 from freerun.models.transitions import companion, padded
-from freerun.numerics.jit import kernel
-from freerun.numerics.lanes import LANES, load, madd, splat, total
 from freerun.numerics.polynomials import Roots, roots_of
 
 # The value of a polynomial at z = 1 is rounding below this share of its coefficients.
@@ -94,20 +95,24 @@ class Ratio:
                 return float(value), power
         return 0.0, 0
 
-    def add_response(
-        self, output: Array, stamps: Stamps, u: Array, ramped: bool, initial: str | Array
+    def add_forced(
+        self, output: Array, u: Array, place: tuple[int, int], stamps: Stamps, ramped: bool
     ) -> None:
-        """Add this path's response to `output`.
+        """Add the response from rest. `place` is this path's column of `output`, and of `u`."""
+        if stamps.t is None:
+            _recursion(self, stamps.dt, ramped).add_response(output, u, place=place)
+        else:
+            bank = Bank(*self._generator(), stamps, Drive(u[:, place[1]], ramped), self.delay)
+            add_output(output[:, place[0]], bank, self._weights())
 
-        `initial` is "zero", "steady", or the path's output and its derivatives at the first stamp
-        (its first outputs when discrete) if the input stayed at its first value.
+    def add_unforced(
+        self, output: Array, stamps: Stamps, level: float, initial: str | Array
+    ) -> None:
+        """Add the response to an input that stays at `level`.
+
+        `initial` is "steady", or the path's output and its derivatives at the first stamp (its
+        first outputs when discrete).
         """
-        from_rest = isinstance(initial, str) and initial == "zero"
-        level = 0.0 if from_rest else float(u[0])
-        form = self.about_one or self
-        num = form.full_num[::-1]
-        num[:-1] -= num[-1] * form.den[:0:-1]
-        self._add_bank(output, stamps, Drive(u, ramped and not self.discrete, level), num)
         settled = np.zeros(self.order + 2)
         if level:
             gain, integrators = self.steady_state()
@@ -116,8 +121,8 @@ class Ratio:
                     "a model with two integrators has no steady state at a non-zero input; "
                     'use initial="zero"'
                 )
-            t = np.arange(stamps.size) if self.discrete else stamps.times(0, stamps.size)
-            output += gain * level * (t if integrators else 1.0)
+            clock = Stamps(stamps.size, 1.0) if self.discrete else stamps
+            output += gain * level * (clock.times(0, stamps.size) if integrators else 1.0)
             settled[integrators] = gain * level
             if self.discrete:
                 settled[:] = gain * level * np.arange(self.order + 2) ** integrators
@@ -125,18 +130,34 @@ class Ratio:
             values = initial - settled[: self.order]
             if self.about_one:
                 values = np.array([np.diff(values, k)[0] for k in range(self.order)])
-            free = free_numerator(form.den[:0:-1], values)
-            self._add_bank(output, stamps, SILENCE, np.append(free, 0.0))
+            free = free_numerator((self.about_one or self).den[:0:-1], values)
+            generator, rate = self._generator()
+            bank = Bank(generator, None if self.discrete else rate, stamps, SILENCE)
+            bank.state[self.order - 1] = 1.0
+            add_output(output, bank, free)
 
-    def _add_bank(self, output: Array, stamps: Stamps, drive: Drive, weights: Array) -> None:
+    def _generator(self) -> tuple[Array, float]:
         generator, rate = companion((self.about_one or self).den[::-1].copy())
         if self.about_one:
             generator[: self.order, : self.order] += np.eye(self.order)
-        delay = 0.0 if drive is SILENCE else self.delay
-        bank = Bank(generator, None if self.discrete else rate, stamps, drive, delay)
-        if drive is SILENCE:
-            bank.state[self.order - 1] = 1.0
-        add_output(output, bank, weights)
+        return generator, rate
+
+    def _weights(self) -> Array:
+        """The output, as a combination of the generator's states and, last, the input."""
+        form = self.about_one or self
+        weights = form.full_num[::-1]
+        weights[:-1] -= weights[-1] * form.den[:0:-1]
+        return weights
+
+
+@lru_cache(maxsize=KEPT_RECURSIONS)
+def _recursion(path: Ratio, dt: float, ramped: bool) -> Recursion:
+    (generator, rate), weights, size = path._generator(), path._weights()[None], path.order
+    a, b = generator[:size, :size].T, generator[size : size + 1, :size].T
+    system = Matrices(a, b, weights[:, :size], weights[:, size:])
+    if path.discrete:
+        return Recursion.of(system, lag=round(min(path.delay / dt, LONGEST_LAG)))
+    return sampled(system, rate, dt, (ramped,), path.delay)
 
 
 def shifted(polynomial: Array, by: float) -> Array:
@@ -174,17 +195,7 @@ def add_output(output: Array, bank: Bank, weights: Array) -> None:
     for start in range(0, len(output), BLOCK):
         block = rows[: len(output) - start]
         bank.fill(block, 0, start, 1)
-        _add_combination(block, combination, output[start : start + BLOCK])
-
-
-@kernel
-def _add_combination(rows: Array, weights: Array, output: Array) -> None:
-    width = len(weights)
-    for k in range(len(rows)):
-        products = splat(0.0)
-        for lane in range(0, width, LANES):
-            products = madd(load(rows, k * width + lane), load(weights, lane), products)
-        output[k] += total(products)
+        output[start : start + BLOCK] += block @ combination
 
 
 def real_array(name: str, values: Any, dimensions: int, least: int = 0) -> Array:

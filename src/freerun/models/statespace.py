@@ -1,19 +1,26 @@
 """State-space models, in continuous or discrete time."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
 from freerun.arrays import Array, frozen
-from freerun.data.record import Data
 from freerun.errors import FitError
 from freerun.models.bank import BLOCK, SILENCE, Bank, Drive, Stamps
 from freerun.models.conversion import continuous_matrices, discrete_matrices
 from freerun.models.matrices import Matrices
 from freerun.models.ratio import real_array
-from freerun.models.recursion import add_even_response
-from freerun.models.system import LinearSystem, Names, check_rule, initial_values, sorted_roots
+from freerun.models.recursion import KEPT_RECURSIONS, Recursion, sampled
+from freerun.models.system import (
+    LinearSystem,
+    Names,
+    Ramps,
+    check_rule,
+    initial_values,
+    sorted_roots,
+)
 from freerun.models.transitions import padded
 
 
@@ -82,33 +89,36 @@ class StateSpace(LinearSystem):
         a = self._system.a
         return replace(self._system, a=a - np.eye(len(a))) if self._dt else self._system
 
-    def _response(self, record: Data, stamps: Stamps, initial: Any) -> Array:
+    def _response(self, u: Array, stamps: Stamps, ramped: Ramps, initial: Any) -> Array:
         system, size = self._system, len(self._system.a)
-        ramped = [hold == "foh" for hold in record.hold]
-        first, response = self._first_state(initial, record.u[0]), record.u @ system.d.T
+        first = self._first_state(initial, u)
         if stamps.t is None:
-            dt = None if self._dt else stamps.dt
-            add_even_response(response, system, dt, record.u, ramped, first)
+            response = np.zeros((len(u), len(system.c)))
+            recursion = _recursion(system, None if self._dt else stamps.dt, ramped)
+            recursion.add_response(response, u, first)
             return response
-        rate, drives = system.rate(), map(Drive, record.u.T, ramped)
+        response = u @ system.d.T
+        rate, drives = system.rate(), map(Drive, u.T, ramped)
         banks = [Bank(system.generator(i), rate, stamps, each) for i, each in enumerate(drives)]
         banks = banks or [Bank(system.generator(None), rate, stamps, SILENCE)]
         banks[0].state[:size] = first
-        rows = np.zeros((min(BLOCK, len(record)), padded(size + 1)))
-        for start in range(0, len(record), BLOCK):
-            block = rows[: len(record) - start]
+        rows = np.zeros((min(BLOCK, len(u)), padded(size + 1)))
+        for start in range(0, len(u), BLOCK):
+            block = rows[: len(u) - start]
             for bank in banks:
                 bank.fill(block, 0, start)
                 response[start : start + BLOCK] += block[:, :size] @ system.c.T
         return response
 
-    def _first_state(self, initial: Any, u: Array) -> Any:
+    def _first_state(self, initial: Any, u: Array) -> Array:
         if not isinstance(initial, str):
-            return list(initial_values(initial, self.state_names()).values())
+            return np.array(list(initial_values(initial, self.state_names()).values()))
         check_rule(initial)
-        return self._change().settled()[0] @ u if initial == "steady" else 0.0
+        if initial == "steady":
+            return self._change().settled()[0] @ u[0]
+        return np.zeros(len(self._system.a))
 
-    def _converted(self, dt: float | None, ramped: list[bool]) -> Self:
+    def _converted(self, dt: float | None, ramped: Ramps) -> Self:
         convert, step = (discrete_matrices, dt) if dt else (continuous_matrices, self._dt or 0.0)
         system = convert(self._system, step, all(ramped))
         if any(ramped) and not all(ramped):
@@ -134,6 +144,12 @@ class StateSpace(LinearSystem):
     def __repr__(self) -> str:
         matrices = ", ".join(str(matrix.tolist()) for matrix in vars(self._system).values())
         return f"StateSpace({matrices}{f', dt={self._dt}' if self._dt else ''})"
+
+
+@lru_cache(maxsize=KEPT_RECURSIONS)
+def _recursion(system: Matrices, dt: float | None, ramped: Ramps) -> Recursion:
+    """`dt` is None for a discrete-time system."""
+    return Recursion.of(system) if dt is None else sampled(system, system.rate(), dt, ramped)
 
 
 def _checked(a: Any, b: Any, c: Any, d: Any) -> Matrices:

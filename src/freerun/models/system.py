@@ -9,13 +9,14 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.channels import as_names, default_names
-from freerun.data.hold import as_holds
+from freerun.data.hold import HOLDS, as_holds
 from freerun.data.record import Data, input_record
 from freerun.errors import DataError, FitError
 from freerun.models.bank import Stamps
 from freerun.models.export import SCIPY_ZERO, check_pade, python_control
 from freerun.models.matrices import Matrices
 from freerun.models.ratio import Ratio
+from freerun.numerics.jit import summing_kernel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 SAME_STEP = 1e-6
 
 Names = Sequence[str] | None
+Ramps = tuple[bool, ...]  # whether each input is ramped between samples
 
 
 class LinearSystem(ABC):
@@ -61,9 +63,17 @@ class LinearSystem(ABC):
         `initial` is "zero" (the default), "steady", or values: a list in the order of
         `state_names`, or a dict by those names in which the others are zero.
         """
+        initial = "zero" if initial is None else initial
+        step: Any = self._dt if dt is None else dt
+        if t is None and _is_ready(u, step, len(self._inputs)) and self._dt in (None, step):
+            # Building a record would take longer than a short run does.
+            u = u.reshape(len(u), -1)
+            u.setflags(write=False)
+            if _is_finite(u):
+                return self._response(u, Stamps(len(u), float(step)), self._ramped(hold), initial)
         record = driving_record(self._dt, self._inputs, u, dt, t, hold)
         stamps = Stamps.of(record) if self._dt is None else Stamps(len(record), self._dt)
-        return self._response(record, stamps, "zero" if initial is None else initial)
+        return self._response(record.u, stamps, self._ramped(record.hold), initial)
 
     def to_discrete(self, dt: float, hold: Any = "zoh") -> Self:
         """The model whose samples are exactly this one's under the hold, for any delay.
@@ -129,8 +139,10 @@ class LinearSystem(ABC):
 
         return cell([model_html(self)])
 
-    def _ramped(self, hold: Any) -> list[bool]:
-        return [each == "foh" for each in as_holds(hold, self._inputs)]
+    def _ramped(self, hold: Any) -> tuple[bool, ...]:
+        if hold in HOLDS if type(hold) is str else hold is None:
+            return (hold == "foh",) * len(self._inputs)
+        return tuple(each == "foh" for each in as_holds(hold, self._inputs))
 
     def _polynomials(self, pade: int | None) -> Ratio | None:
         """The whole model as one ratio without delay, where that describes it well."""
@@ -141,11 +153,33 @@ class LinearSystem(ABC):
         """The whole model in state space, delays included."""
 
     @abstractmethod
-    def _converted(self, dt: float | None, ramped: list[bool]) -> Self:
+    def _converted(self, dt: float | None, ramped: Ramps) -> Self:
         """From continuous time to `dt`, or from discrete time to None."""
 
     @abstractmethod
-    def _response(self, record: Data, stamps: Stamps, initial: Any) -> Array: ...
+    def _response(self, u: Array, stamps: Stamps, ramped: Ramps, initial: Any) -> Array:
+        """To a checked input, `(samples, inputs)`."""
+
+
+def _is_ready(u: Any, dt: Any, inputs: int) -> bool:
+    """Whether these need no conversion. Anything else, and every complaint, is a record's job."""
+    return (
+        type(u) is np.ndarray
+        and u.dtype == np.float64
+        and (u.shape[1:] == (inputs,) or u.ndim == inputs == 1)
+        and u.size > 0
+        and u.flags.c_contiguous
+        and isinstance(dt, (float, int))
+        and 0 < dt < math.inf
+    )
+
+
+@summing_kernel
+def _is_finite(u: Array) -> bool:
+    total, values = 0.0, u.ravel()
+    for k in range(len(values)):
+        total += values[k] - values[k]
+    return total == 0
 
 
 def driving_record(

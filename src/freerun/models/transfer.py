@@ -7,8 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from freerun.arrays import Array
-from freerun.data.record import Data
+from freerun.arrays import Array, frozen
 from freerun.display.fraction import fraction_text
 from freerun.errors import FitError
 from freerun.models.bank import Stamps
@@ -17,7 +16,7 @@ from freerun.models.export import check_pade, rational, realised, survives_as_po
 from freerun.models.matrices import Matrices
 from freerun.models.ratio import Ratio
 from freerun.models.statespace import StateSpace
-from freerun.models.system import SAME_STEP, LinearSystem, check_rule, sorted_roots
+from freerun.models.system import SAME_STEP, LinearSystem, Ramps, check_rule, sorted_roots
 from freerun.models.system import driving_record as driving_record
 from freerun.models.system import initial_values as initial_values
 from freerun.models.system import require_sample_time as require_sample_time
@@ -120,15 +119,18 @@ class TransferFunction(LinearSystem):
             return [f"{name}({k}){source}" for k in range(order)]
         return [name + "'" * k + source for k in range(order)]
 
-    def _response(self, record: Data, stamps: Stamps, initial: Any) -> Array:
-        starts = self.initial_by_path(initial)
-        response = np.zeros((len(self._outputs), len(record)))
-        for i, values in enumerate(map(np.ascontiguousarray, record.u.T)):
-            for o, row in enumerate(self._paths):
-                row[i].add_response(
-                    response[o], stamps, values, record.hold[i] == "foh", starts[o][i]
-                )
-        return np.ascontiguousarray(response.T)
+    def _response(self, u: Array, stamps: Stamps, ramped: Ramps, initial: Any) -> Array:
+        from_rest = isinstance(initial, str) and initial == "zero"
+        response = np.zeros((len(u), len(self._outputs)))
+        moves = u if from_rest else frozen(u - u[0])
+        for o, row in enumerate(self._paths):
+            for i, path in enumerate(row):
+                path.add_forced(response, moves, (o, i), stamps, ramped[i])
+        if not from_rest:
+            for o, starts in enumerate(self.initial_by_path(initial)):
+                for path, level, start in zip(self._paths[o], u[0], starts, strict=True):
+                    path.add_unforced(response[:, o], stamps, float(level), start)
+        return response
 
     def initial_by_path(self, initial: Any) -> list[list[Any]]:
         """A rule, or an array of initial values, for each output and input."""
@@ -140,7 +142,7 @@ class TransferFunction(LinearSystem):
         values = initial_values(initial, [name for row in names for path in row for name in path])
         return [[np.array([values[name] for name in path]) for path in row] for row in names]
 
-    def _converted(self, dt: float | None, ramped: list[bool]) -> Self:
+    def _converted(self, dt: float | None, ramped: Ramps) -> Self:
         convert, step = (discrete_path, dt) if dt else (continuous_path, self._dt or 0.0)
         model = copy(self)
         model._dt = dt
