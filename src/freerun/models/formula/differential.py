@@ -13,7 +13,7 @@ from itertools import accumulate
 import numpy as np
 import symengine as se
 
-from freerun.arrays import Array
+from freerun.arrays import Array, Mask
 from freerun.models.dynamics import Dynamics
 from freerun.models.formula.check import Formula
 from freerun.models.formula.corners import CORNERS, mark_corners
@@ -32,11 +32,10 @@ from freerun.models.formula.machine import Code, compile_code
 from freerun.models.formula.syntax import Name, Node, Statement, names_in
 from freerun.models.ode.integrator import integrator_address
 from freerun.models.ode.intervals import LEADING_TAPS
-from freerun.models.ode.layout import ABOVE, BELOW, SLIDING, TIED, Header
+from freerun.models.ode.layout import ABOVE, BELOW, SLIDING, TIED, Header, padded
 from freerun.models.ode.tableaus import TABLEAUS
 from freerun.models.step import Step
 from freerun.models.taps import Tap
-from freerun.numerics.lanes import LANES
 
 
 @dataclass(frozen=True)
@@ -267,6 +266,22 @@ def _extras(system: _System, rates: Sequence[Dual]) -> list[Expression]:
     return extras
 
 
+def _influences(
+    system: _System, rates: Sequence[Dual], outputs: Sequence[Dual], stated: Sequence[str]
+) -> Mask:
+    """Which unknowns can change each state and each other output within an interval."""
+    order, width = system.order, system.width
+    # An event can pass a change from any state to any other.
+    direct = np.eye(order + len(outputs), width) + bool(system.switches)
+    direct[order:] = bool(system.switches)
+    initial = [(system.states.index(name), system.conditions[name, "initial"]) for name in stated]
+    for row, dual in (*enumerate((*rates, *outputs)), *initial):
+        direct[row, [j for j in dual.slopes if j < width]] = 1.0
+    for _ in range(order.bit_length() + 1):  # each round doubles the length of the paths
+        direct = np.sign(direct + direct[:, :order] @ direct[:order])
+    return direct > 0
+
+
 def _native_step(
     system: _System,
     rates: Sequence[Dual],
@@ -276,6 +291,7 @@ def _native_step(
     stated: Sequence[str],
 ) -> Step:
     order, width, switches = system.order, system.width, system.switches
+    head, stride = padded(order), padded(width)
     arguments = [*system.unknowns, *system.taps.values(), system.clock.value]
     arguments += [switch.mode.value for switch in switches] + [s.status for s in switches]
     header = np.zeros(len(Header), dtype=np.int64)
@@ -295,8 +311,10 @@ def _native_step(
         if rows:
             owned.append(code := compile_code(arguments, results))
             entry = [code.address, code.context]
-        entry += [len(rows), 0, *accumulate(map(len, columns))]
-        return keep(np.array(entry + [j for used in columns for j in used], dtype=np.int64))
+        entry += [len(rows), *accumulate(map(len, columns), initial=len(rows))]
+        unknowns = [j for used in columns for j in used]
+        sources = [head + j * stride if j < order else -stride - j for j in unknowns]
+        return keep(np.array(entry + sources + unknowns, dtype=np.int64))
 
     header[Header.FIELD] = table([*rates, *(s.guard for s in switches)], _extras(system, rates))
     header[Header.OUTPUTS] = table(outputs)
@@ -304,16 +322,18 @@ def _native_step(
         header[Header.INITIAL] = table([system.conditions[name, "initial"] for name in stated])
         header[Header.STATED] = keep(np.array([*map(system.states.index, stated)], dtype=np.int64))
     header[Header.TABLEAUS] = keep(TABLEAUS)
-    unit = np.zeros(2 * width + LANES)
-    unit[width] = 1.0
-    header[Header.UNIT] = keep(unit[width:])
-    rows = order + len(outputs)
+    unit = np.zeros(2 * stride)
+    unit[stride] = 1.0
+    header[Header.UNIT] = keep(unit[stride:])
+    entries = np.argwhere(_influences(system, rates, outputs, stated))
+    header[Header.ENTRIES] = len(entries)
+    header[Header.PLACES] = keep((head + entries @ (stride, 1)).astype(np.int64))
     return Step(
         address=integrator_address(),
         context=header.ctypes.data,
         owner=owned,
-        rows=rows,
-        entries=np.array(list(np.ndindex(rows, width)), dtype=np.uint64),
+        rows=order + len(outputs),
+        entries=np.ascontiguousarray(entries, dtype=np.uint64),
         output_rows=np.array(output_rows, dtype=np.uint64),
         feedback=np.array([row if row < order else -1 for row in output_rows], dtype=np.int64),
     )

@@ -29,8 +29,8 @@ from freerun.models.ode.field import (
     Work,
     approach,
     block,
-    chain,
     evaluate,
+    guard_slopes,
     memo_of,
     modes,
     note,
@@ -99,7 +99,7 @@ def remember(work: Work) -> None:
 def _project(work: Work, switch: int) -> None:
     """Put the state and its slopes on a surface."""
     state = point(work, STATE)
-    chain(work, work.field, work.order + switch, state, note(work, SCRATCH))
+    guard_slopes(work, switch, note(work, SCRATCH))
     push(work, switch, state, work.results[work.order + switch])
 
 
@@ -276,7 +276,7 @@ def cross(work: Work, time: float, step: float, switch: int) -> None:
         switched_rates(work, probe, time + NUDGE * step, point(work, SPARE))
         speed = (modes(work)[switch] - mode) / (NUDGE * step)
     elif status != TIED:
-        chain(work, work.field, work.order + switch, state, delay)
+        guard_slopes(work, switch, delay)
         speed = approach(work, switch, before)
         _snap(work, switch, before)
     # Deciding may project the slopes, which must wait for their jump.

@@ -2,16 +2,18 @@
 
 A point holds the states, padded to `head` doubles, and then a row of `stride` doubles for each:
 its slopes by the interval's first state and the parameters. A point's rate has the same form.
+Before it lie two rows of zeros with a one between them, from which the parameters' slopes are read.
 """
 
 from typing import NamedTuple
 
-from freerun.models.ode.layout import DRIFT, NORMAL, SLIDING, STARTS, VALUES
+from freerun.models.ode.layout import DRIFT, NORMAL, SLIDING, STARTS
 from freerun.models.ode.native import (
     Pointer,
     add_row,
     at,
     call,
+    copy_doubles,
     copy_row,
     inlined,
     part,
@@ -35,8 +37,10 @@ class Work(NamedTuple):
     stride: int
     head: int
     size: int  # of a point
+    pitch: int  # from one point to the next
     switches: int
     limits: int
+    slack: float  # a factor on the tolerances
     field: Pointer
     unit: Pointer
     tableaus: Pointer
@@ -48,8 +52,8 @@ class Work(NamedTuple):
     notes: Pointer
 
 
-# The points, in order. The rates at the seven stages come last.
-STATE, TRIAL, BASE, PROBE, SPARE, BEFORE, RATES = range(7)
+# The points. Functions are evaluated at the first three; the rates at the seven stages come last.
+STATE, TRIAL, PROBE, BASE, SPARE, BEFORE, RATES = range(7)
 # The notes are rows of `stride` doubles: the size of each state, and a scratch row; then two for
 # each switch, the slopes of its mode and what is remembered of its guard.
 SCALE, SCRATCH, SWITCH_NOTES = range(3)
@@ -61,7 +65,7 @@ BAND, GUARD, SPEED, ON_SURFACE, EARLY, LOWEST = range(6)
 @inlined
 def point(work: Work, index: int) -> Pointer:
     """One of the points."""
-    return at(work.points, index * work.size)
+    return at(work.points, index * work.pitch)
 
 
 @inlined
@@ -108,36 +112,70 @@ def start_slopes(work: Work, values: Pointer) -> None:
 
 
 @inlined
+def lay_units(work: Work) -> None:
+    """Put the parameters' slopes before each point at which a function is evaluated."""
+    for index in range(PROBE + 1):
+        before = at(point(work, index), -2 * work.stride)
+        copy_row(before, at(work.unit, -work.stride), 2 * work.stride)
+
+
+@inlined
+def copy_point(work: Work, target: Pointer, source: Pointer) -> None:
+    """The states go singly, as they were written: reading them as a vector would have to wait."""
+    copy_doubles(target, source, work.order)
+    copy_row(at(target, work.head), at(source, work.head), work.size - work.head)
+
+
+@inlined
 def evaluate(work: Work, function: Pointer, values: Pointer) -> None:
     """Call a compiled function at a point."""
-    for i in range(work.order):
-        work.arguments[i] = values[i]
-        if values[i] != values[i]:
-            work.clock[0] = values[i]  # also keeps this loop from becoming a call to memcpy
+    copy_doubles(work.arguments, values, work.order)
     call(function, work.results, work.arguments)
 
 
 @inlined
-def chain(work: Work, function: Pointer, row: int, values: Pointer, target: Pointer) -> None:
-    """The slopes of one value of the function that was last evaluated, by the chain rule."""
-    count = function[VALUES]
-    for lane in range(0, work.stride, LANES):
-        total = zeros()
-        for entry in range(function[STARTS + row], function[STARTS + row + 1]):
-            unknown = function[STARTS + count + 1 + entry]
-            is_state = unknown < work.order
-            source = slopes(work, values, unknown) if is_state else at(work.unit, -unknown)
-            total = add_scaled(total, work.results[count + entry], read(at(source, lane)))
-        write(at(target, lane), total)
+def sources_of(function: Pointer) -> Pointer:
+    """The first list of a function's table, placed so that the k-th result has the k-th item."""
+    return at(function, STARTS + 1)
+
+
+@inlined
+def chain(
+    work: Work, function: Pointer, first: int, stop: int, values: Pointer, target: Pointer
+) -> None:
+    """Rows of slopes for one or more values of the function last evaluated, by the chain rule."""
+    sources, starts, lane = sources_of(function), at(function, STARTS), 0
+    while True:
+        source, place = at(values, lane), at(target, lane)
+        row, entry = first, starts[first]
+        while True:
+            row += 1
+            total, end = zeros(), starts[row]
+            while entry != end:
+                total = add_scaled(total, work.results[entry], read(at(source, sources[entry])))
+                entry += 1
+            write(place, total)
+            place = at(place, work.stride)
+            if row == stop:
+                break
+        lane += LANES
+        if lane == work.stride:
+            break
+
+
+@inlined
+def guard_slopes(work: Work, switch: int, target: Pointer) -> None:
+    """A guard's slopes at the state, which was the last to be evaluated."""
+    row = work.order + switch
+    chain(work, work.field, row, row + 1, point(work, STATE), target)
 
 
 @inlined
 def free_rates(work: Work, values: Pointer, rates: Pointer) -> None:
     """The rate of a point, with every mode as it stands."""
     evaluate(work, work.field, values)
-    for i in range(work.order):
-        rates[i] = work.results[i]
-        chain(work, work.field, i, values, slopes(work, rates, i))
+    chain(work, work.field, 0, work.order, values, at(rates, work.head))
+    copy_doubles(rates, work.results, work.order)
 
 
 @inlined

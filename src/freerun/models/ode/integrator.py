@@ -10,19 +10,22 @@ import threading
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from freerun.models.ode import events
 from freerun.models.ode.field import (
     RATES,
     SCALE,
-    SCRATCH,
     SPARE,
     STATE,
     SWITCH_NOTES,
     TRIAL,
     Work,
     chain,
+    copy_point,
     evaluate,
     free_rates,
+    lay_units,
     note,
     point,
     slopes,
@@ -31,28 +34,33 @@ from freerun.models.ode.field import (
 from freerun.models.ode.layout import (
     BUDGET_COLUMN,
     ORIGIN_COLUMN,
+    SLACK_COLUMN,
     SPAN_COLUMN,
     STARTS,
     VALUES,
     Header,
+    padded,
 )
 from freerun.models.ode.native import (
+    STACK_BYTES,
     Pointer,
     allocate,
     at,
-    copy_row,
+    copy_doubles,
     doubles,
     inlined,
     integers,
     merged,
     native_step,
+    on_stack,
     release,
+    rough_root,
 )
 from freerun.models.ode.stages import allow_for_rounding, attempt, error_of
-from freerun.models.ode.tableaus import STAGES
+from freerun.models.ode.tableaus import ORDER, STAGES
 from freerun.numerics.lanes import LANES
 
-SAFETY, MOST_SHRINKING, MOST_GROWTH = 0.85, 0.1, 8.0
+SAFETY, MOST_SHRINKING, MOST_GROWTH = 0.82, 0.1, 8.0
 # A step this short beside the time already covered means that the solution ends there.
 SHORTEST = 1e-14
 # The rest is in time constants of the fastest decay. An explicit step is stable up to 3.3 of them
@@ -95,7 +103,7 @@ def _advance(work: Work, span: float, budget: Pointer) -> bool:
     brief = BRIEFEST_EVENT * span
     while budget[0] > 0 and wish > SHORTEST * time:
         rest = span - time
-        step = rest if wish >= rest else rest / -(-rest // wish)
+        step = rest if wish >= rest else rest / np.ceil(rest / wish)
         is_stiff = decay * step > STIFF_STEP and decay * rest > STIFF_REST
         budget[0] -= STIFF_COST if is_stiff else 1
         reach = max(span / (1 + span * decay) / step, 1.0)
@@ -104,7 +112,7 @@ def _advance(work: Work, span: float, budget: Pointer) -> bool:
             error = error_of(work, step, span, reach, is_stiff)
         if error > 1:
             allow_for_rounding(work, time, span)
-            wish = step * max(SAFETY * error**-0.2, MOST_SHRINKING)
+            wish = step * max(SAFETY * rough_root(error, -ORDER), MOST_SHRINKING)
             continue
         last, whole, broken = point(work, RATES + STAGES - 1), step, -1
         if work.switches:
@@ -118,7 +126,7 @@ def _advance(work: Work, span: float, budget: Pointer) -> bool:
             if is_doubtful and step > brief:
                 wish = step / 2
                 continue
-        copy_row(state, point(work, TRIAL), work.size)
+        copy_point(work, state, point(work, TRIAL))
         time = span if step == rest else time + step
         if broken >= 0:
             events.cross(work, time, whole, broken)
@@ -129,29 +137,26 @@ def _advance(work: Work, span: float, budget: Pointer) -> bool:
         if work.switches:
             events.remember(work)
         else:
-            copy_row(rates, last, work.size)
+            copy_point(work, rates, last)
         for i in range(work.order):
             scale[i] = max(scale[i], abs(state[i]))
         decay, taken = _fastest_decay(work), taken + 1
-        wish = whole * min(SAFETY * error**-0.2, MOST_GROWTH)
+        wish = whole * min(SAFETY * rough_root(error, -ORDER), MOST_GROWTH)
         if taken % PROBE_EVERY == 0 and decay * (span - time) > STIFF_REST:
             wish = max(wish, PROBE_STEP / decay)
     return False
 
 
-@inlined
-def _padded(count: int) -> int:
-    return (count + LANES - 1) // LANES * LANES
+_padded = inlined(padded)
 
 
 @merged
 def _sample(work: Work, results: Pointer, arguments: Pointer, header: Pointer) -> bool:
     """Fill the results: the states and the other outputs, then their slopes row by row."""
     order, width, state = work.order, work.width, point(work, STATE)
-    for i in range(width + header[Header.DRIVE.value]):
-        work.arguments[i] = arguments[i]
-    for i in range(work.head):
-        state[i] = arguments[i] if i < order else 0.0
+    copy_doubles(work.arguments, arguments, width + header[Header.DRIVE.value])
+    copy_doubles(state, arguments, order)
+    lay_units(work)
     start_slopes(work, state)
     work.clock[0] = 0.0
     if arguments[width + ORIGIN_COLUMN] and header[Header.INITIAL.value]:
@@ -160,7 +165,7 @@ def _sample(work: Work, results: Pointer, arguments: Pointer, header: Pointer) -
         for row in range(initial[VALUES]):
             i = integers(header[Header.STATED.value])[row]
             state[i] = work.results[row]
-            chain(work, initial, row, state, slopes(work, state, i))
+            chain(work, initial, row, row + 1, state, slopes(work, state, i))
     if work.switches:
         events.reset(work)
         events.classify(work, 0.0, -work.switches)
@@ -171,25 +176,28 @@ def _sample(work: Work, results: Pointer, arguments: Pointer, header: Pointer) -
     rows = order + outputs[VALUES]
     if rows > order:
         evaluate(work, outputs, state)
+        chain(work, outputs, 0, outputs[VALUES], state, slopes(work, state, order))
     for i in range(rows):
         results[i] = state[i] if i < order else work.results[i - order]
-        source = slopes(work, state, i) if i < order else note(work, SCRATCH)
-        if i >= order:
-            chain(work, outputs, i - order, state, source)
-        for j in range(width):
-            results[rows + i * width + j] = source[j]
+    places = integers(header[Header.PLACES.value])
+    for entry in range(header[Header.ENTRIES.value]):
+        results[rows + entry] = state[places[entry]]
     return True
 
 
 def _step(results: Pointer, arguments: Pointer, header: Pointer) -> None:
     order, width = header[Header.ORDER.value], header[Header.WIDTH.value]
     switches, field = header[Header.SWITCHES.value], integers(header[Header.FIELD.value])
+    outputs = integers(header[Header.OUTPUTS.value])[VALUES]
     head, stride = _padded(order), _padded(width)
     size, clock = head + order * stride, width + header[Header.DRIVE.value]
-    notes = (RATES + STAGES) * size
+    pitch = size + 2 * stride
+    # At the end the outputs' slopes follow the state's, over the other points.
+    notes = max((RATES + STAGES) * pitch, pitch + outputs * stride)
     own_arguments = notes + (SWITCH_NOTES + 2 * switches) * stride
-    own_results = own_arguments + clock + 1 + 2 * switches
-    address = allocate(8 * (own_results + header[Header.RESULTS.value]) + _LINE)
+    own_results = own_arguments + _padded(clock + 1 + 2 * switches)
+    needed = 8 * (own_results + header[Header.RESULTS.value]) + _LINE
+    address = on_stack() if needed <= STACK_BYTES else allocate(needed)
     memory = doubles(address + -address % _LINE)
     work = Work(
         order,
@@ -197,23 +205,25 @@ def _step(results: Pointer, arguments: Pointer, header: Pointer) -> None:
         stride,
         head,
         size,
+        pitch,
         switches,
         header[Header.LIMITS.value],
+        arguments[width + SLACK_COLUMN],
         field,
         doubles(header[Header.UNIT.value]),
         doubles(header[Header.TABLEAUS.value]),
         at(memory, own_arguments),
         at(memory, own_arguments + clock),
         at(memory, own_results),
-        at(memory, own_results + field[VALUES] + field[STARTS + field[VALUES]]),
-        memory,
+        at(memory, own_results + field[STARTS + field[VALUES]]),
+        at(memory, 2 * stride),
         at(memory, notes),
     )
     if not (address and _sample(work, results, arguments, header)):
-        rows = order + integers(header[Header.OUTPUTS.value])[VALUES]
-        for i in range(rows * (width + 1)):
+        for i in range(order + outputs + header[Header.ENTRIES.value]):
             results[i] = math.nan
-    release(address)
+    if needed > STACK_BYTES:
+        release(address)
 
 
 @cache

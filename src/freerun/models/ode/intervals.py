@@ -10,11 +10,11 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.data.record import Data
 from freerun.errors import DataError
-from freerun.models.ode.layout import BUDGET_COLUMN, ORIGIN_COLUMN, SPAN_COLUMN
+from freerun.models.ode.layout import BUDGET_COLUMN, ORIGIN_COLUMN, SLACK_COLUMN, SPAN_COLUMN
 from freerun.models.taps import Tap, missing_source
 
 # No formula can spell these.
-LEADING_TAPS = (Tap("#span", 0), Tap("#budget", 0), Tap("#origin", 0))
+LEADING_TAPS = (Tap("#span", 0), Tap("#budget", 0), Tap("#origin", 0), Tap("#slack", 0))
 # Steps that any interval may take, enough for about fifteen periods of an oscillation, and steps
 # that a record shares out among its intervals. A trial that needs more is taken to be hopeless.
 STEPS_PER_SAMPLE = 1000
@@ -38,6 +38,7 @@ def interval_drive(
     shares = np.maximum(spans / (spans.sum() or 1.0), 1 / count)
     drive[:, BUDGET_COLUMN] = effort * (STEPS_PER_SAMPLE + STEPS_PER_RECORD * shares)
     drive[0, ORIGIN_COLUMN] = from_origin
+    drive[:, SLACK_COLUMN] = 1.0
     for column, tap in list(zip(drive.T, taps, strict=True))[len(LEADING_TAPS) :]:
         if tap.source in record.inputs:
             index = record.inputs.index(tap.source)
@@ -57,6 +58,13 @@ def interval_drive(
         else:
             raise missing_source(tap)
     return drive
+
+
+def loosened(drive: Array, slack: float) -> Array:
+    """The same drive, for an integration that may err this many times as much."""
+    loose = drive.copy()
+    loose[:, SLACK_COLUMN] = slack
+    return loose
 
 
 def settling_row(taps: Sequence[Tap], drive: Array) -> Array:

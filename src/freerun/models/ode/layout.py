@@ -4,8 +4,9 @@ Every compiled function of a system takes the same arguments: the state, the par
 the drive, the time since the interval began, each switch's mode, and each switch's status.
 
 Its results are some values, then their slopes row by row, then any extras. A table of integers
-describes it: its address, its context, the number of values, where each value's slopes begin (and
-where the last ones end), and the unknown that each slope is taken by.
+describes it: its address, its context, the number of values, and where in the results each value's
+slopes begin (and where the last ones end). Then two lists over the slopes: where, from the start of
+a point, the slopes of the unknown that each is taken by are found; and which unknown that is.
 
 The values of the field are the rates and then the guards. Its extras are each rate's slope by its
 own state, and then a block for each switch.
@@ -13,12 +14,14 @@ own state, and then a block for each switch.
 
 from enum import IntEnum
 
+from freerun.numerics.lanes import LANES
+
 # A function's table.
 VALUES, STARTS = 2, 3
-# The first columns of the drive: the interval's length, the most steps to spend on it, and 1 where
-# it begins at time 0, so that stated initial values apply. The step counts the budget down in its
-# arguments, from which the caller can read what was spent.
-SPAN_COLUMN, BUDGET_COLUMN, ORIGIN_COLUMN = range(3)
+# The first columns of the drive: the interval's length, the most steps to spend on it, 1 where it
+# begins at time 0, so that stated initial values apply, and a factor on the tolerances. The step
+# counts the budget down in its arguments, from which the caller can read what was spent.
+SPAN_COLUMN, BUDGET_COLUMN, ORIGIN_COLUMN, SLACK_COLUMN = range(4)
 # A switch's block: its guard's slope by time, and the size of the two sides that it compares. Then
 # come the guard's slopes by the states, and the rates' slopes by the mode.
 DRIFT, SIZE, NORMAL = range(3)
@@ -27,7 +30,7 @@ BELOW, ABOVE, TIED, SLIDING = -1.0, 1.0, 0.0, 2.0
 
 
 class Header(IntEnum):
-    """The integers in the context of the step. The last six are addresses, or 0."""
+    """The integers in the context of the step. The last seven are addresses, or 0."""
 
     ORDER = 0
     WIDTH = 1  # states and parameters
@@ -35,9 +38,16 @@ class Header(IntEnum):
     SWITCHES = 3
     LIMITS = 4  # the first switches are limits
     RESULTS = 5  # the most that any function has
-    FIELD = 6
-    OUTPUTS = 7
-    INITIAL = 8
-    STATED = 9  # the state that each initial value belongs to
-    TABLEAUS = 10
-    UNIT = 11  # zeros on both sides of a one, from which to read any row of an identity
+    ENTRIES = 6  # the slopes that the step returns
+    FIELD = 7
+    OUTPUTS = 8
+    INITIAL = 9
+    STATED = 10  # the state that each initial value belongs to
+    PLACES = 11  # where each entry is in a point, with the outputs' rows after the states'
+    TABLEAUS = 12
+    UNIT = 13  # zeros on both sides of a one, from which to read any row of an identity
+
+
+def padded(count: int) -> int:
+    """The length of the whole vectors that hold this many doubles."""
+    return (count + LANES - 1) // LANES * LANES

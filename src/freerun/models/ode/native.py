@@ -17,8 +17,13 @@ from freerun.numerics.lanes import LANES, _lanes, add_scaled
 Pointer = Any
 intrinsic: Any = extending.intrinsic
 
+# Enough for about ten states and five parameters, and a small part of any thread's stack.
+STACK_BYTES = 24_576
+MOST_TERMS = 7
+
 _DOUBLES, _INTEGERS = types.CPointer(types.float64), types.CPointer(types.int64)
 _BYTES = ir.IntType(8).as_pointer()
+_FUSED = ("contract",)
 
 
 class _SmallLower(lowering.Lower):
@@ -116,6 +121,18 @@ def allocate(typing: Any, size: Any) -> Any:
 
 
 @intrinsic
+def on_stack(typing: Any) -> Any:
+    """The address of `STACK_BYTES` that last until the calling function returns."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            memory = builder.alloca(ir.ArrayType(ir.IntType(8), STACK_BYTES))
+        return builder.ptrtoint(memory, ir.IntType(64))
+
+    return types.int64(), generate
+
+
+@intrinsic
 def release(typing: Any, address: Any) -> Any:
     """Give back what `allocate` gave."""
 
@@ -161,15 +178,79 @@ def write(typing: Any, place: Any, lanes: Any) -> Any:
     return types.void(place, _lanes), generate
 
 
+@intrinsic
+def add_terms(typing: Any, total: Any, weights: Any, terms: Any, pitch: Any, count: Any) -> Any:
+    """`total` plus up to `MOST_TERMS` terms, `pitch` doubles apart, each times its weight.
+
+    The terms are doubles or vectors, as the total is. The loop is written out, so that nothing of
+    it is left where the count is a constant.
+    """
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total, weights, terms, pitch, count = values
+        end = builder.append_basic_block()
+        with builder.goto_block(end):
+            result = builder.phi(total.type)
+        for j in map(count.type, range(MOST_TERMS)):
+            result.add_incoming(total, builder.block)
+            more = builder.append_basic_block()
+            builder.cbranch(builder.icmp_signed("<", j, count), more, end)
+            builder.position_at_end(more)
+            place = builder.gep(terms, [builder.mul(pitch, j)])
+            term = builder.load(builder.bitcast(place, total.type.as_pointer()), align=8)
+            weight = builder.load(builder.gep(weights, [j]))
+            if total.type != weight.type:
+                first = builder.insert_element(total.type(None), weight, ir.IntType(32)(0))
+                everywhere = ir.VectorType(ir.IntType(32), LANES)(None)
+                weight = builder.shuffle_vector(first, first, everywhere)
+            total = builder.fadd(total, builder.fmul(weight, term, flags=_FUSED), flags=_FUSED)
+        result.add_incoming(total, builder.block)
+        builder.branch(end)
+        builder.position_at_end(end)
+        return result
+
+    return total(total, weights, terms, types.int64, types.int64), generate
+
+
+@intrinsic
+def copy_doubles(typing: Any, target: Any, source: Any, count: Any) -> Any:
+    """Copy a few doubles one by one. A plain loop would become a call that costs more."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
+        with cgutils.for_range(builder, values[2]) as loop:
+            to, source = (builder.gep(pointer, [loop.index]) for pointer in values[:2])
+            builder.store_atomic(builder.load(source), to, "monotonic", 8)
+
+    return types.void(target, source, types.int64), generate
+
+
+@intrinsic
+def rough_root(typing: Any, value: Any, degree: Any) -> Any:
+    """value^(1/degree) within 7%, taking a double's bits for its logarithm. It is monotonic."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = values[1].type
+        one = builder.bitcast(ir.DoubleType()(1.0), whole)
+        logarithm = builder.sub(builder.bitcast(values[0], whole), one)
+        return builder.bitcast(builder.add(one, builder.sdiv(logarithm, values[1])), values[0].type)
+
+    return types.float64(types.float64, types.int64), generate
+
+
 @inlined
 def add_row(target: Pointer, factor: float, source: Pointer, length: int) -> None:
     """Add a multiple of one row to another. The length is a multiple of eight."""
-    for lane in range(0, length, LANES):
+    lane = 0
+    while lane < length:
         write(at(target, lane), add_scaled(read(at(target, lane)), factor, read(at(source, lane))))
+        lane += LANES
 
 
 @inlined
 def copy_row(target: Pointer, source: Pointer, length: int) -> None:
-    """Copy a row. The length is a multiple of eight."""
-    for lane in range(0, length, LANES):
+    """Copy a row. The length is a positive multiple of eight."""
+    write(target, read(source))
+    lane = LANES
+    while lane < length:
         write(at(target, lane), read(at(source, lane)))
+        lane += LANES

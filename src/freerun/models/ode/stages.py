@@ -4,6 +4,9 @@ The slopes go through the same stages as the states, so they are the exact deriv
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from freerun.models.ode.field import (
     BASE,
@@ -15,20 +18,33 @@ from freerun.models.ode.field import (
     STATE,
     TRIAL,
     Work,
+    chain,
     evaluate,
-    free_rates,
     memo_of,
     note,
     point,
     slopes,
+    sources_of,
     start_slopes,
     statuses,
     switched_rates,
 )
 from freerun.models.ode.layout import STARTS, VALUES
-from freerun.models.ode.native import Pointer, add_row, at, copy_row, inlined, part, read, write
+from freerun.models.ode.native import (
+    Pointer,
+    add_row,
+    add_terms,
+    at,
+    call,
+    copy_doubles,
+    copy_row,
+    inlined,
+    part,
+    read,
+    write,
+)
 from freerun.models.ode.tableaus import DIAGONAL, ROW, STAGES
-from freerun.numerics.lanes import LANES, add_scaled
+from freerun.numerics.lanes import LANES, add_scaled, zeros
 
 # On the error of order 4, relative to each state's own size. The result, of order 5, is better.
 TOLERANCE = 2e-8
@@ -53,18 +69,30 @@ TINY = 1e-290
 
 
 @inlined
-def _combine(work: Work, weights: Pointer, stage: int, step: float, target: Pointer) -> None:
-    state, rates = point(work, STATE), point(work, RATES)
-    for i in range(work.order):
-        total = 0.0
-        for j in range(stage):
-            total += weights[j] * rates[j * work.size + i]
-        target[i] = state[i] + step * total
-    for lane in range(work.head, work.size, LANES):
-        row = read(at(state, lane))
-        for j in range(stage):
-            row = add_scaled(row, step * weights[j], read(at(rates, j * work.size + lane)))
-        write(at(target, lane), row)
+def _move_states(
+    work: Work, stage: int, weights: Pointer, step: float, latest: Pointer, target: Pointer
+) -> None:
+    """The states, moved by the rates at the stages before this one, of which `latest` is the last.
+
+    Each stage waits for the one before, so its rates go straight to the next arguments.
+    """
+    state, rates, last = point(work, STATE), point(work, RATES), stage - 1
+    share, i = step * weights[last], 0
+    while i < work.order:
+        rate = latest[i]
+        earlier = state[i] + step * add_terms(0.0, weights, at(rates, i), work.pitch, last)
+        work.arguments[i] = target[i] = earlier + share * rate
+        rates[last * work.pitch + i] = rate
+        i += 1
+
+
+@inlined
+def _move_slopes(work: Work, stage: int, weights: Pointer, step: float, target: Pointer) -> None:
+    state, rates, lane = point(work, STATE), point(work, RATES), work.head
+    while lane < work.size:
+        rate = add_terms(zeros(), weights, at(rates, lane), work.pitch, stage)
+        write(at(target, lane), add_scaled(read(at(state, lane)), step, rate))
+        lane += LANES
 
 
 @part
@@ -85,9 +113,9 @@ def _solve(work: Work, matrix: Pointer, sides: Pointer) -> None:
                 side[j], other_side[j] = other_side[j], side[j]
         inverse = 1 / pivot[k]
         sides[k] *= inverse
-        for j in range(stride):
-            pivot[j] *= inverse
-            side[j] *= inverse
+        for lane in range(0, stride, LANES):
+            write(at(pivot, lane), add_scaled(zeros(), inverse, read(at(pivot, lane))))
+            write(at(side, lane), add_scaled(zeros(), inverse, read(at(side, lane))))
         for i in range(order):
             factor = -slopes(work, matrix, i)[k]
             if i != k and factor != 0:
@@ -101,6 +129,7 @@ def _implicit_stage(work: Work, time: float, weight: float, rates: Pointer) -> b
     """Solve trial = base + weight x rate(trial) by Newton's method, from the trial as it stands."""
     trial, base = point(work, TRIAL), point(work, BASE)
     probe, matrix, scale = point(work, PROBE), point(work, SPARE), note(work, SCALE)
+    allowed = NEWTON_TOLERANCE * work.slack
     start_slopes(work, probe)
     for i in range(work.order):
         probe[i] = trial[i]
@@ -119,33 +148,33 @@ def _implicit_stage(work: Work, time: float, weight: float, rates: Pointer) -> b
         converged = True
         for i in range(work.order):
             probe[i] += trial[i]
-            converged &= abs(trial[i]) <= NEWTON_TOLERANCE * (scale[i] + abs(probe[i])) + TINY
+            converged &= abs(trial[i]) <= allowed * (scale[i] + abs(probe[i])) + TINY
             trial[i] = probe[i]
         if converged:
-            for i in range(work.size):
-                rates[i] = (trial[i] - base[i]) / weight
+            inverse = 1 / weight
+            for i in range(work.order):
+                rates[i] = (trial[i] - base[i]) * inverse
+            for lane in range(work.head, work.size, LANES):
+                change = add_scaled(read(at(trial, lane)), -1.0, read(at(base, lane)))
+                write(at(rates, lane), add_scaled(zeros(), inverse, change))
             return True
     return False
 
 
 @part
-def attempt(work: Work, time: float, step: float, is_stiff: bool) -> bool:
-    """Step from the state, whose rate is known, to the trial. False if a stage has no solution."""
+def _any_step(work: Work, time: float, step: float, is_stiff: bool) -> bool:
     tableau, trial = at(work.tableaus, is_stiff * ROW * ROW), point(work, TRIAL)
-    if is_stiff:
-        copy_row(trial, point(work, STATE), work.head)
+    moved = point(work, BASE) if is_stiff else trial
+    copy_row(trial, point(work, STATE), work.head)
     for stage in range(1, STAGES):
         weights, rates = at(tableau, stage * ROW), point(work, RATES + stage)
         now = time + step * weights[STAGES]
-        _combine(work, weights, stage, step, point(work, BASE) if is_stiff else trial)
-        if is_stiff:
-            if not _implicit_stage(work, now, step * DIAGONAL, rates):
-                return False
-        elif work.switches:
+        _move_states(work, stage, weights, step, at(rates, -work.pitch), moved)
+        _move_slopes(work, stage, weights, step, moved)
+        if not is_stiff:
             switched_rates(work, trial, now, rates)
-        else:
-            work.clock[0] = now
-            free_rates(work, trial, rates)
+        elif not _implicit_stage(work, now, step * DIAGONAL, rates):
+            return False
         for switch in range(work.switches if weights[STAGES] <= 1 else 0):
             memo, depth = memo_of(work, switch), work.results[work.order + switch]
             depth *= statuses(work)[switch]
@@ -155,7 +184,35 @@ def attempt(work: Work, time: float, step: float, is_stiff: bool) -> bool:
     return True
 
 
+@inlined
+def _smooth_stage(work: Work, stage: Any, time: float, step: float, latest: Pointer) -> int:
+    """An explicit stage without switches. Returns the next one."""
+    weights, trial = at(work.tableaus, stage * ROW), point(work, TRIAL)
+    _move_states(work, stage, weights, step, latest, trial)
+    work.clock[0] = time + step * weights[STAGES]
+    call(work.field, work.results, work.arguments)
+    _move_slopes(work, stage, weights, step, trial)
+    chain(work, work.field, 0, work.order, trial, slopes(work, point(work, RATES + stage), 0))
+    return stage + 1
+
+
 @part
+def attempt(work: Work, time: float, step: float, is_stiff: bool) -> bool:
+    """Step from the state, whose rate is known, to the trial. False if a stage has no solution."""
+    if is_stiff or work.switches:
+        return _any_step(work, time, step, is_stiff)
+    # Written out, so that each stage is compiled for its own number of terms.
+    stage = _smooth_stage(work, np.int64(1), time, step, point(work, RATES))
+    stage = _smooth_stage(work, stage, time, step, work.results)
+    stage = _smooth_stage(work, stage, time, step, work.results)
+    stage = _smooth_stage(work, stage, time, step, work.results)
+    stage = _smooth_stage(work, stage, time, step, work.results)
+    _smooth_stage(work, stage, time, step, work.results)
+    copy_doubles(point(work, RATES + stage), work.results, work.order)
+    return True
+
+
+@inlined
 def error_of(work: Work, step: float, span: float, reach: float, is_stiff: bool) -> float:
     """The last attempt's error over what is allowed; inf if it is not finite.
 
@@ -164,22 +221,21 @@ def error_of(work: Work, step: float, span: float, reach: float, is_stiff: bool)
     """
     weights = at(work.tableaus, (is_stiff * ROW + STAGES) * ROW)
     trial, rates, scale = point(work, TRIAL), point(work, RATES), note(work, SCALE)
-    allowed = STIFF_SLOPE_TOLERANCE if is_stiff else SLOPE_TOLERANCE
+    tolerance = TOLERANCE * work.slack
+    allowed = STIFF_SLOPE_TOLERANCE if is_stiff else SLOPE_TOLERANCE * work.slack
     if reach * SINGULAR_SHARE > 1:
         allowed = math.inf
-    worst, easing = 0.0, min(max(BRIEF_STEP * span / step, 1.0), MOST_EASING)
+    worst, easing = 0.0, max(min(step / (BRIEF_STEP * span), 1.0), 1 / MOST_EASING)
     for i in range(work.order):
         own = work.head + i * work.stride + i
-        value = slope = 0.0
-        for j in range(STAGES):
-            value += weights[j] * rates[j * work.size + i]
-            slope += weights[j] * rates[j * work.size + own]
+        value = add_terms(0.0, weights, at(rates, i), work.pitch, STAGES)
+        slope = add_terms(0.0, weights, at(rates, own), work.pitch, STAGES)
         size = abs(trial[i]) * (reach * reach if point(work, STATE)[i] == 0 else 1.0)
-        value = abs(step * value) / (TOLERANCE * max(scale[i], size) + TINY)
+        value = abs(step * value) / (tolerance * max(scale[i], size) + TINY)
         slope = abs(step * slope) / (allowed * max(1.0, abs(trial[own])))
         if not value + slope + abs(trial[i]) < math.inf:
             return math.inf
-        worst = max(worst, max(value, slope) / (easing if size > NEW_PEAK * scale[i] else 1.0))
+        worst = max(worst, max(value, slope) * (easing if size > NEW_PEAK * scale[i] else 1.0))
     return worst
 
 
@@ -187,10 +243,9 @@ def error_of(work: Work, step: float, span: float, reach: float, is_stiff: bool)
 def terms_of(work: Work, row: int) -> float:
     """The size of the terms in one of the field's values, from the last evaluation."""
     field, total = work.field, 0.0
-    count = field[VALUES]
+    unknowns = at(sources_of(field), field[STARTS + field[VALUES]] - field[VALUES])
     for entry in range(field[STARTS + row], field[STARTS + row + 1]):
-        unknown = field[STARTS + count + 1 + entry]
-        total += abs(work.results[count + entry] * work.arguments[unknown])
+        total += abs(work.results[entry] * work.arguments[unknowns[entry]])
     return total
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from freerun.arrays import Array
 
-STAGES = 7
+ORDER, STAGES = 5, 7
 ROW = STAGES + 1
 DIAGONAL = 0.26
 
