@@ -22,7 +22,7 @@ def test_innovations_are_the_cholesky_whitening_of_the_measured_samples():
         predictor.whiten(rows[block], present[block] * 1.0)
     factor = np.linalg.cholesky(cov[np.ix_(present, present)])
     assert rows[present, 3] == pytest.approx(np.linalg.solve(factor, values[present]))
-    assert predictor.log_variance == pytest.approx(2 * np.log(factor.diagonal()).sum())
+    assert predictor.log_variances[0] == pytest.approx(2 * np.log(factor.diagonal()).sum())
 
 
 @pytest.mark.parametrize("horizon", [1, 4])

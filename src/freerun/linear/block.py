@@ -179,7 +179,7 @@ class Block:
             estimates.append(mirrored(problem, settled.theta))
             if short is problem or is_certain(short, settled.local):
                 return approached(problem, estimates[-1])
-        return min(map(problem.linearise, estimates), key=lambda each: each.cost).point
+        return min(map(problem.screen, estimates), key=lambda each: each.cost).point
 
     def started(self, found: Found) -> Array:
         """Its theta, with the user's start in place."""
@@ -221,7 +221,7 @@ class Block:
             for other in (*(each.theta for each in others), *grid):
                 start = found.theta.copy()
                 start[plant] = other[plant]
-                starts.append(problem.linearise(start).point)
+                starts.append(problem.screen(start).point)
         with np.errstate(all="ignore"):
             users = [np.nan_to_num(chart.user(start)) for start in starts]
         found, user = limits.refine(users, self.request.max_iterations)

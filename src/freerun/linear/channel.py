@@ -46,10 +46,19 @@ class Design:
 
 
 class Channel:
-    """Owns the layout of the columns: residual, constant, ramp, input banks, free responses."""
+    """Owns the layout of the columns: residual, constant, ramp, input banks, free responses.
+
+    Only if `moving` do they give the derivatives by the poles and delays.
+    """
 
     def __init__(
-        self, structure: Structure, layout: Layout, levels: Levels, run: Run, key: tuple[int, int]
+        self,
+        structure: Structure,
+        layout: Layout,
+        levels: Levels,
+        run: Run,
+        key: tuple[int, int],
+        moving: bool,
     ) -> None:
         index, self.output = key
         self.run, self.series, self.layout = run, run.outputs[self.output], layout
@@ -62,10 +71,10 @@ class Channel:
 
         def add(drive: Drive, path: int | None, group: int, b: slice, first: int) -> None:
             order, count = structure.orders[group], b.stop - b.start
-            free = path is not None and structure.paths[path].delay_is_free
-            size = 2 * order + integrator
+            free = moving and path is not None and structure.paths[path].delay_is_free
+            size = (1 + moving) * order + integrator
             factors = order + 1 - count if structure.discrete and path is not None else 0
-            extra = max(0, min(count + factors + order + free - size, 1 + drive.ramped))
+            extra = max(0, min(count + factors + moving * order + free - size, 1 + drive.ramped))
             delay_at = layout.delay.start + (path or 0) if free else -1
             a_at = layout.a[group].start
             table.append((a_at, order, b.start, first, count, delay_at, self.used, extra, factors))
@@ -102,6 +111,7 @@ class Channel:
             layout.offset.start + self.output if rule.offset else -1,
             layout.drift.start + self.output if rule.offset and integrator else -1,
             integrator,
+            int(moving),
         )
 
     def design(self, theta: Array, prefilter: Array, used: int) -> Design:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -54,10 +53,10 @@ def best_noise(problem: Problem, starts: Sequence[Array], quick: bool = False) -
     stable models is searched too, on the beginning of the record.
     """
     short = problem.on(heads(problem.runs, SEARCH_SAMPLES))
-    frozen, noise = replace(short, noise_is_free=False), slice(problem.layout.plant_size, None)
+    noise = slice(problem.layout.plant_size, None)
 
     def refined(thetas: Sequence[Array], count: int) -> list[Found]:
-        ranked = sorted(map(frozen.linearise, thetas), key=lambda each: each.cost)[:count]
+        ranked = sorted(map(short.screen, thetas), key=lambda each: each.cost)[:count]
         return [Found(short, short.refine(each.point, ITERATIONS, TOLERANCE)) for each in ranked]
 
     (found,) = refined(starts, 1)

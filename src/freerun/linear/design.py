@@ -6,7 +6,8 @@ the SVF methods), times p for an integrator. Then
     d/da_i is -p^i B / D,     d/d(delay) is -p B F / D.
 So each derivative, or instrument, is one filter on the held input, and no sampled signal is
 filtered twice. A free response is one more term, driven by an impulse. The bank does not depend
-on B, so one pass over the data serves every numerator.
+on B, so one pass over the data serves every numerator. Where the poles are not to move, F is 1
+and the bank half as large; d/db_j is then p^j / D.
 """
 
 import numpy as np
@@ -47,7 +48,7 @@ def design(
     prefilter: Array,
     terms: Indices,
     levels: Array,
-    nuisance: tuple[int, int, int],
+    nuisance: tuple[int, int, int, int],
     used: int,
     half_step: float,
 ) -> tuple[Array, Array, Array]:
@@ -55,10 +56,10 @@ def design(
 
     A term that has settled at the input `levels[term]` adds its gain times that level, as a
     constant or, with an integrator, a slope. `nuisance` holds the places in theta of the offset
-    and the drift (-1 for none), and whether there is an integrator. In discrete time, B carries
-    `FACTORS` fixed factors 1 + half_step p.
+    and the drift (-1 for none), whether there is an integrator, and whether poles move. In
+    discrete time, B carries `FACTORS` fixed factors 1 + half_step p.
     """
-    offset_at, drift_at, integrator = nuisance
+    offset_at, drift_at, integrator, moving = nuisance
     output, jacobian = np.zeros(used), np.zeros((len(theta), used))
     room = 3
     for t in range(len(terms)):
@@ -66,17 +67,17 @@ def design(
     dens = np.zeros((len(terms), room))
     for t in range(len(terms)):
         a_at, order, b_at = terms[t, A_AT], terms[t, ORDER], terms[t, B_AT]
-        column, extra, size = terms[t, COLUMN], terms[t, EXTRA], 2 * order + integrator
+        column, extra, filtered = terms[t, COLUMN], terms[t, EXTRA], order * moving
+        size, lowest = order + filtered + integrator, theta[a_at] if order else 1.0
         scratch = np.zeros((4, room))
         minus_a, b, product, work, den = scratch[0], scratch[1], scratch[2], scratch[3], dens[t]
         for j in range(terms[t, B_FIRST], terms[t, B_COUNT]):
             b[j] = theta[b_at + j]
-        for i in range(order + 1):
-            minus_a[i] = -theta[a_at + i] if i < order else -1.0
-        for i in range(order + 1):
-            f = prefilter[a_at + i] if i < order else 1.0
+        for i in range(filtered + 1):
+            minus_a[i] = -theta[a_at + i] if i < filtered else -1.0
+            f = prefilter[a_at + i] if i < filtered else 1.0
             for j in range(order + 1):
-                den[i + j + integrator] -= f * minus_a[j]
+                den[i + j + integrator] += f * theta[a_at + j] if j < order else f
             for j in range(terms[t, B_COUNT]):
                 product[i + j] += f * b[j]
         for _ in range(terms[t, FACTORS]):
@@ -86,17 +87,17 @@ def design(
         _add_fraction(output, column, extra, den, size, product, np.int64(0), work)
         for j in range(terms[t, B_FIRST], terms[t, B_COUNT]):
             _add_fraction(jacobian[b_at + j], column, extra, den, size, minus_a, j, work)
-        for i in range(order):
+        for i in range(filtered):
             _add_fraction(jacobian[a_at + i], column, extra, den, size, b, i, work)
         if terms[t, DELAY_AT] >= 0:
             slopes = jacobian[terms[t, DELAY_AT]]
             _add_fraction(slopes, column, extra, den, size, product, np.int64(1), work)
         if levels[t] != 0:
-            share = -levels[t] / minus_a[0]
+            share = levels[t] / lowest
             output[CONSTANT + integrator] += share * b[0]
             jacobian[b_at, CONSTANT + integrator] -= share
-            if order:
-                jacobian[a_at, CONSTANT + integrator] -= share * b[0] / minus_a[0]
+            if filtered:
+                jacobian[a_at, CONSTANT + integrator] += share * b[0] / lowest
     for at, column in ((offset_at, CONSTANT), (drift_at, RAMP)):
         if at >= 0:
             output[column] += theta[at]

@@ -52,7 +52,7 @@ def exchanges(problem: Problem, best: DenseLinearisation, group: int) -> list[De
         for added in _offered_poles(problem, a.stop - a.start - len(kept)):
             trial = theta.copy()
             trial[a] = from_roots([*kept, *added])
-            costs.append(problem.linearise(trial))
+            costs.append(problem.screen(trial))
         trials += _local_minima(costs)
     return trials
 

@@ -25,7 +25,7 @@ def without_trends(problem: Problem, theta: Array) -> tuple[Problem, Array]:
     plain = problem.under(Rule("steady", True)) if rule.has_states else problem
     if any(plain.structure.noise):
         return replace(plain, noise_is_free=False), theta
-    errors = plain.errors(plain.linearise(theta).point)
+    errors = plain.errors(plain.screen(theta).point)
     tilt = min(float(autocorrelation(errors, 1)[0][1]), MOST_WHITENING)
     plain = replace(plain.altered(noise=(1, 0)), noise_is_free=False)
     return plain, np.append(theta, np.full(len(problem.weights), -tilt))

@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from freerun.linear.runs import Run
 from freerun.linear.structure import Layout, Rule, Structure, lay_out
 from freerun.linear.sweep import Moments, Sweep
 from freerun.linear.unstable import GROWTH, growth_rate
-from freerun.models.bank import BLOCK, STIFFEST
+from freerun.models.bank import STIFFEST
 from freerun.models.noise import Arma
 from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
 from freerun.numerics.gauss_newton import Bounds, Solution, minimise
@@ -33,15 +32,13 @@ Refined = Solution[DenseLinearisation]
 
 # A step that gains less moves no estimate by a hundredth of its error on a million samples.
 TOLERANCE = 1e-10
-# Rounding in the filters hides a cost below this share of the output's energy about its first
-# value, and rounding in the data this share of all its energy.
-FLOOR, LEVEL_FLOOR = 1e-23, 1e-34
 # The moments lose about this share of what the linear solve takes off the cost. When that is more
 # than `TRUSTED` of what is left, the pass is repeated from the better numerators.
 ROUNDING, TRUSTED, PASSES = 1e-15, 1e-8, 3
 # The noise's derivatives are taken before the linear solve, and are stale if it gains this much.
 STALE = 1e-2
-REMEMBERED = 8
+# Linearisations that are remembered and, on so many samples or fewer, their errors too.
+REMEMBERED, SHORT = 8, 50_000
 # A pole this many times faster than the sampling is as good as instant, and the search leaves it
 # there. No pole is followed beyond the second multiple.
 INSTANT, FASTEST = 1e3, 1e7
@@ -51,6 +48,15 @@ SLOWEST, STABLE_GROWTH = 1e-3, 0.5
 # Under `Structure.anchored`, a mode may grow by this many factors of e in a typical step. No
 # controller at that sampling rate could hold a faster one.
 STEP_GROWTH = 0.7
+
+
+@dataclass(frozen=True)
+class _Errors:
+    """Those of a pass, by channel. Unless `exact`, they are good only for statistical tests."""
+
+    point: Array
+    values: list[Array]
+    exact: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +70,7 @@ class Problem:
     centred: bool = True  # whether an estimated offset is taken about the first input values
     known: Mask | None = None
     noise_is_free: bool = True
+    moving: bool = True  # whether passes give the derivatives by the poles and delays
 
     def under(self, rule: Rule) -> "Problem":
         """The same problem with other nuisances."""
@@ -91,8 +98,9 @@ class Problem:
 
     @cached_property
     def channels(self) -> list[Channel]:
+        moving = self.moving or self.structure.anchored  # anchoring depends on a bank's order
         return [
-            Channel(self.structure, self.layout, self.levels, run, (index, output))
+            Channel(self.structure, self.layout, self.levels, run, (index, output), moving)
             for index, run in enumerate(self.runs)
             for output in range(len(self.weights))
         ]
@@ -130,14 +138,8 @@ class Problem:
     @cached_property
     def floor(self) -> float:
         """The cost that rounding hides."""
-        energy = 0.0
-        for run in self.runs:
-            for y, weight in zip(run.outputs, self.weights, strict=True):
-                some = y.values[:: 1 + len(y.values) // 4096]
-                moving = some - some[0]
-                squares = FLOOR * float(moving @ moving) + LEVEL_FLOOR * float(some @ some)
-                energy += weight * squares * len(y.values) / len(some)
-        return energy + 1e-300
+        pairs = (pair for run in self.runs for pair in zip(run.outputs, self.weights, strict=True))
+        return sum(weight * y.floor for y, weight in pairs) + 1e-300
 
     @cached_property
     def nonlinear(self) -> Mask:
@@ -168,9 +170,21 @@ class Problem:
         return deque(maxlen=REMEMBERED)
 
     @cached_property
-    def _kept(self) -> list[tuple[Array, list[Any]]]:
-        """The last theta whose residuals came with its moments, which saves a long pass."""
-        return []
+    def _kept(self) -> deque[_Errors]:
+        """Errors that came with the moments, which saves a pass."""
+        return deque(maxlen=REMEMBERED if self.size <= SHORT else 1)
+
+    @cached_property
+    def _plain(self) -> bool:
+        """Whether the errors are the free run's own."""
+        return not any(self.structure.noise) and not any(
+            len(y.weight) for run in self.runs for y in run.outputs
+        )
+
+    @cached_property
+    def _still(self) -> "Problem":
+        """For passes that need only the linear unknowns' derivatives, and so cost far less."""
+        return replace(self, moving=False, noise_is_free=False)
 
     def blank(self) -> Array:
         """A theta with the least delays, and zero elsewhere."""
@@ -211,15 +225,17 @@ class Problem:
             floor=self.floor,
         )
 
-    def linearise(self, theta: Array, keep: bool = False) -> DenseLinearisation:
-        """At the best linear unknowns for the rest of `theta`.
+    def screen(self, theta: Array) -> DenseLinearisation:
+        """The point and the cost that `linearise` gives, for ranking starts."""
+        return self._still.linearise(theta, keep=False)
 
-        A pass that may be the last keeps its residuals: any but the first, or one told to `keep`.
-        """
+    def linearise(self, theta: Array, keep: bool | None = None) -> DenseLinearisation:
+        """At the best linear unknowns for the rest of `theta`; `keep` saves its errors."""
         for local in self._recent:
             if local.point is theta:
                 return local
-        keep = self.size > BLOCK and (keep or bool(self._recent))
+        if keep is None:  # on a long record that costs time, and the first pass is rarely the last
+            keep = self.size <= SHORT or bool(self._recent)
         for _ in range(PASSES):
             moments = self.moments(theta, theta, keep=keep) if self.can_run(theta) else None
             if moments is None:
@@ -230,11 +246,12 @@ class Problem:
                 break
             theta = local.point
         assert moments is not None
-        kept = all(each.residuals is not None for each in moments)
-        if kept and before - local.cost <= TOLERANCE * local.cost:
-            # The linear solve gained nothing, so the residuals of this pass are the fit's.
-            local = replace(local, point=moments[0].sweep.design.theta)
-            self._kept[:] = [(local.point, [each.residuals for each in moments])]
+        gain = before - local.cost
+        if keep and gain * self.count <= local.cost:
+            exact = gain <= TOLERANCE * local.cost
+            if exact:
+                local = replace(local, point=moments[0].sweep.design.theta)
+            self._kept.appendleft(_Errors(local.point, [each.errors for each in moments], exact))
         self._recent.appendleft(local)
         return local
 
@@ -248,13 +265,12 @@ class Problem:
             if sweep.whitening and not sweep.whitening.stationary:
                 return None
             gram = np.zeros((sweep.width, sweep.width))
-            plain = not (sweep.whitening or len(channel.series.weight))
-            residuals = np.empty(channel.run.stamps.size) if keep and plain else None
+            errors = np.empty(channel.run.stamps.size * keep)
             for start, rows in sweep.blocks():
                 accumulate(rows, sweep.used, gram)
-                if residuals is not None:
-                    residuals[start : start + len(rows)] = rows[:, RESIDUAL]
-            found.append(Moments(sweep, gram, self.weights[channel.output], residuals))
+                if keep:
+                    errors[start : start + len(rows)] = rows[:, RESIDUAL]
+            found.append(Moments(sweep, gram, self.weights[channel.output], errors))
         if any(self.structure.noise) or self.structure.anchored:
             for output in range(len(self.weights)):
                 self._count_determinant(found[output :: len(self.weights)], theta)
@@ -266,7 +282,7 @@ class Problem:
         for each in moments:
             channel, whitening = each.sweep.channel, each.sweep.whitening
             if whitening:
-                variances = whitening.log_variances()
+                variances = whitening.log_variances
                 total += variances[0]
                 slopes[each.sweep.noise_rows] += variances[1:]
             for a in channel.denominators if self.structure.anchored else ():
@@ -293,25 +309,33 @@ class Problem:
         curvature = reduced_curvature(hessian, factor)
         return DenseLinearisation(point, cost, gradient, hessian, curvature), before, rounding
 
-    def residuals(self, theta: Array, whitened: bool = False) -> list[Array]:
-        """The error of the free run, or its innovations, by channel, at all samples."""
-        for point, residuals in self._kept:
-            if point is theta:
-                return residuals
+    def residuals(self, theta: Array) -> list[Array]:
+        """The error of the free run, by channel, at all samples."""
+        for kept in self._kept if self._plain else ():
+            if kept.point is theta and kept.exact:
+                return kept.values
+        return self.run_through(theta, whitened=self._plain)
+
+    def errors(self, theta: Array) -> list[Array]:
+        """What the cost sums the squares of, by channel, at the measured samples."""
+        known = (kept.values for kept in self._kept if kept.point is theta)
+        values = next(known, None) or self.run_through(theta, whitened=True)
+        outputs = (y for run in self.runs for y in run.outputs)
+        return [y.measured(each) for y, each in zip(outputs, values, strict=True)]
+
+    def run_through(self, theta: Array, whitened: bool) -> list[Array]:
+        """The errors at all samples: the free run's, or as the cost whitens and weighs them."""
         found = []
-        for channel in self.channels:
+        for channel in self._still.channels:
             sweep = Sweep(channel, theta, theta, False, False)
             values = np.empty(channel.run.stamps.size)
             blocks = sweep.blocks() if whitened else channel.blocks(sweep.design, sweep.width)
             for start, rows in blocks:
                 values[start : start + len(rows)] = rows[:, RESIDUAL]
             found.append(values)
+        if whitened:
+            self._kept.appendleft(_Errors(theta, found, True))
         return found
-
-    def errors(self, theta: Array) -> list[Array]:
-        """What the cost sums the squares of, by channel, at the measured samples."""
-        pairs = zip(self.channels, self.residuals(theta, whitened=True), strict=True)
-        return [channel.series.measured(values) for channel, values in pairs]
 
 
 @kernel

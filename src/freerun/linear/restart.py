@@ -21,7 +21,7 @@ from freerun.models.transfer import TransferFunction
 from freerun.numerics.polynomials import roots_of
 
 # After so many time constants a record says nothing more of its initial state.
-FORGOTTEN, LEAST_HEAD = 20.0, 20_000
+FORGOTTEN, LEAST_HEAD = 20.0, 1024
 
 
 def free_run(
@@ -91,7 +91,7 @@ def _known_problem(
         theta[layout.plant_size :] = np.concatenate((noise.ar, noise.ma))
     known = np.ones(layout.size, dtype=np.bool_)
     known[layout.drift.stop : layout.plant_size] = False
-    return replace(problem, known=known, noise_is_free=False), theta
+    return replace(problem, known=known, noise_is_free=False, moving=False), theta
 
 
 def _in_s(

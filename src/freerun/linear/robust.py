@@ -44,6 +44,6 @@ def robust_runs(found: Found, runs: tuple[Run, ...], loss: str) -> tuple[tuple[R
 
 def _errors(problem: Problem, theta: Array) -> list[Array]:
     """By channel, with NaN where nothing was measured."""
-    whitened = problem.residuals(theta, whitened=any(problem.structure.noise))
+    whitened = problem.run_through(theta, whitened=any(problem.structure.noise))
     pairs = zip(problem.channels, whitened, strict=True)
     return [np.where(channel.series.weights() > 0, values, np.nan) for channel, values in pairs]

@@ -53,10 +53,7 @@ class Found:
     @cached_property
     def errors(self) -> list[Array]:
         """What the cost sums the squares of, by channel, at the measured samples."""
-        if any(self.problem.structure.noise):
-            return self.problem.errors(self.theta)
-        pairs = zip(self.problem.channels, self.residuals, strict=True)
-        return [each.series.measured(each.series.weighted(values)) for each, values in pairs]
+        return self.problem.errors(self.theta)
 
     @property
     def is_exact(self) -> bool:

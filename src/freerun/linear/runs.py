@@ -3,16 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from freerun.arrays import Array, frozen
+from freerun.arrays import Array, Mask, frozen
 from freerun.data.record import Data
 from freerun.models.bank import Stamps
 
 UNWEIGHTED = np.zeros(0)
 # No record is cut below this for a search, however many there are.
 SHORTEST_VIEW = 200
+# Rounding in the filters hides a cost below this share of the output's energy about its first
+# value, and rounding in the data this share of all its energy.
+FLOOR, LEVEL_FLOOR = 1e-23, 1e-34
 
 
 @dataclass(frozen=True)
@@ -37,18 +41,28 @@ class Series:
         bridged[present] = values[present]
         return cls(frozen(bridged), present * (weight if len(weight) else 1.0))
 
-    @property
+    @cached_property
     def count(self) -> int:
         """How many samples were measured."""
         return int(np.count_nonzero(self.weight)) if len(self.weight) else len(self.values)
 
+    @cached_property
+    def floor(self) -> float:
+        """The squared error that rounding hides."""
+        some = self.values[:: 1 + len(self.values) // 4096]
+        moving = some - some[0]
+        squares = FLOOR * float(moving @ moving) + LEVEL_FLOOR * float(some @ some)
+        return squares * len(self.values) / len(some)
+
     def measured(self, values: Array) -> Array:
         """Those of `values` that belong to measured samples."""
-        return values[self.weight > 0] if len(self.weight) else values
+        return values[self._present]
 
-    def weighted(self, values: Array) -> Array:
-        """`values`, each times its sample's weight."""
-        return values * self.weight if len(self.weight) else values
+    @cached_property
+    def _present(self) -> slice | Mask:
+        """A slice where that will do, since it copies nothing."""
+        skipped = len(self.values) - self.count
+        return self.weight > 0 if self.weight[:skipped].any() else slice(skipped, None)
 
     def weights(self) -> Array:
         """A weight for every sample, as a new array."""

@@ -116,7 +116,7 @@ class Search:
         starts = [with_cutoff(problem, self._blank, cutoff) for cutoff in cutoffs_for(problem)]
         if self._has_delay:
             starts = [delayed for start in starts for delayed in self._with_delays(start)]
-        ranked = sorted(map(problem.linearise, starts), key=_cost)
+        ranked = sorted(map(problem.screen, starts), key=_cost)
         for tried, local in enumerate(ranked[: STARTS if thorough else QUICK_STARTS]):
             self._offer_after_srivc(local.point)
             if tried >= self._has_delay and self.certain:
@@ -188,7 +188,7 @@ class Search:
         plain, base = without_trends(self.problem, self._bland)
         search = Search(plain, base)
         starts = [with_cutoff(plain, base, cutoff) for cutoff in cutoffs_for(plain)]
-        search.found.append(min(map(plain.linearise, starts), key=_cost))
+        search.found.append(min(map(plain.screen, starts), key=_cost))
         search._bland = search.best.point
         for cycle in range(1 + thorough):
             search._search_groups(afresh=True, thorough=cycle > 0)
@@ -210,7 +210,7 @@ class Search:
             if afresh:
                 theta = theta.copy()
                 theta[a] = self._bland[a]
-                theta = problem.linearise(theta).point
+                theta = problem.screen(theta).point
             part = Part(problem, theta, group)
             search = Search(part.problem, part.theta)
             if afresh:

@@ -178,7 +178,7 @@ def _through_views(problem: Problem) -> Search:
     candidates, whole = [], Search(problem)
     for view in _views(problem):
         search = Search(view).run()
-        candidates += [problem.linearise(each.point) for each in search.found[:2]]
+        candidates += [problem.screen(each.point) for each in search.found[:2]]
         whole.unstable += search.unstable
     ranked = sorted(candidates, key=lambda each: each.cost)
     for local in ranked[:FINALISTS]:

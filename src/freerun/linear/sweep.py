@@ -8,8 +8,7 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.linear.channel import Channel, Design
 from freerun.linear.design import RESIDUAL
-from freerun.linear.whitening import Whitening
-from freerun.models.noise import Arma
+from freerun.models.noise import Arma, Predictor
 from freerun.models.transitions import padded
 from freerun.numerics.jit import kernel
 from freerun.numerics.moments import project
@@ -37,7 +36,7 @@ class Sweep:
         self.width = padded(max(self.used, channel.reach(filtered)))
         self.whitening = None
         if has_noise:
-            self.whitening = Whitening(Arma(theta[ar], theta[ma]), self.width, self.noise_columns)
+            self.whitening = Predictor(Arma(theta[ar], theta[ma]), self.width, self.noise_columns)
         self.determinant = np.zeros(0)  # how each unknown scales the residual
         self.design = self.redesign(theta)
 
@@ -57,7 +56,7 @@ class Sweep:
         for start, rows in self.channel.blocks(self.design, self.width, prefilter):
             weight = weights[start : start + len(rows)]
             if self.whitening:
-                self.whitening.apply(rows, weight)
+                self.whitening.whiten(rows, weight)
             if len(weight):
                 _weigh(rows, weight)
             yield start, rows
@@ -66,8 +65,8 @@ class Sweep:
 class Moments:
     """The sums of products of one sweep's columns."""
 
-    def __init__(self, sweep: Sweep, gram: Array, weight: float, residuals: Array | None) -> None:
-        self.residuals = residuals
+    def __init__(self, sweep: Sweep, gram: Array, weight: float, errors: Array) -> None:
+        self.errors = errors  # empty unless they were kept
         self.sweep, self.gram = sweep, gram if weight == 1 else gram * weight
 
     def count_determinant(self, log_variance: float, slopes: Array) -> None:

@@ -48,6 +48,7 @@ VANISHED = 1e-250
 # The most that rate * step may be on uneven stamps, for a step's grains to fit in an integer.
 STIFFEST = 1e15
 TILE = LANES * LANES
+_NO_STATES = np.zeros((0, LANES))
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,9 @@ class Bank:
         fraction = late - self._whole
         self._fraction = fraction if fraction > SNAP else 0.0
         self.bilinear = bilinear
-        if bilinear:
+        if not self.size and stamps.t is None:
+            self._table = _NO_STATES
+        elif bilinear:
             table = bilinear_table(generator, stamps.dt)
             self._table, self._pulse = leap_table(table, 0.0), table[0]
             if not self._whole and len(drive.values):
@@ -158,9 +161,9 @@ class Bank:
 
     def kick(self, size: float = 1.0) -> None:
         """Start from the state that an impulse leaves."""
-        if self.bilinear:
+        if self.bilinear and self.size:
             self.state[: self.size] = size * self._pulse[: self.size]
-        else:
+        elif self.size:
             self.state[self.size - 1] = size
 
     def fill(self, rows: Array, column: int, start: int, extra: int = 0) -> None:

@@ -7,13 +7,17 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.numerics.jit import kernel
-from freerun.numerics.lanes import LANES, load, madd, splat, spread, store
+from freerun.numerics.lanes import LANES, aligned_zeros, load, madd, splat, store
 
 # The predictor's gain has settled once its variance changes by less than this.
 SETTLED = 1e-15
 # Doubling the horizon this often sums the stationary variance of any pole below 1 - 1e-12.
 DOUBLINGS = 46
 UNKNOWN = 1e7  # a variance that the first samples override, and that rounding can still undo
+# The gain depends on the coefficients at every start and gap, so derivatives by them are
+# differences. They are of order one, and this leaves seven digits.
+NUDGE = 1e-7
+NEAR = 3  # states kept in registers, since each prediction waits for the last
 _NO_FORECAST = np.zeros(0)
 
 
@@ -29,8 +33,8 @@ class Arma:
         predictor = Predictor(self, LANES)
         if not predictor.stationary:
             predictor.forget()
-        transition = np.eye(len(predictor.feedback), k=1)
-        transition[:, 0] = predictor.feedback
+        transition = np.eye(predictor.feedback.shape[1], k=1)
+        transition[:, 0] = predictor.feedback[0]
         ahead = np.linalg.matrix_power(transition, horizon - 1)[0].copy()
         forecasts = np.zeros(len(values) + min(horizon, len(values)))
         for start in range(0, len(values), 4096):
@@ -44,18 +48,24 @@ class Arma:
 
 
 class Predictor:
-    """Turns columns of noise into innovations of equal variance, one block after another."""
+    """Turns columns of noise into innovations of equal variance, one block after another.
 
-    def __init__(self, noise: Arma, width: int) -> None:
-        self.feedback, self._shock, self._variance = _state_space(noise.ar, noise.ma)
-        self._state = np.zeros((len(self.feedback) + 1, width))
-        self.stationary = bool(self._variance[0, 0] < math.inf)
-        self.log_variance = 0.0  # of the innovations so far, in units of var(e)
+    The `slopes` columns receive the first column's derivatives by the AR, then the MA coefficients.
+    """
+
+    def __init__(self, noise: Arma, width: int, slopes: range = range(0)) -> None:
+        self._slopes = slopes.start
+        self.feedback, self._shock, self._variance, self.stationary = _nudged_models(
+            noise.ar, noise.ma, len(slopes)
+        )
+        self._state = aligned_zeros(max(self.feedback.shape[1], NEAR) + 1, width)
+        # The sum of the innovations' log variances, in units of var(e), then its derivatives.
+        self.log_variances = np.zeros(1 + len(slopes))
 
     def forget(self) -> None:
         """Start from an unknown state, as a series without a stationary variance must."""
         self._variance[:] = 0.0
-        self._variance[:-1, :-1] = UNKNOWN * np.eye(len(self.feedback))
+        self._variance[:, :-1, :-1] = UNKNOWN * np.eye(self.feedback.shape[1])
 
     def whiten(
         self,
@@ -68,29 +78,41 @@ class Predictor:
 
         `forecasts` receives the first column's next state, times `ahead`, after each row.
         """
-        self.log_variance += _innovate(
-            self.feedback, self._shock, self._variance, self._state, rows, weight, ahead, forecasts
+        models = (self.feedback, self._shock, self._variance)
+        _innovate(
+            models, self._state, self.log_variances, rows, self._slopes, weight, ahead, forecasts
         )
 
 
 @kernel
-def _state_space(ar: Array, ma: Array) -> tuple[Array, Array, Array]:
-    """x+ = T x + shock e and v = x[0], with T's first column and the stationary variance of x."""
+def _nudged_models(ar: Array, ma: Array, nudged: int) -> tuple[Array, Array, Array, bool]:
+    """The model, then one for each nudged coefficient; and whether all are stationary.
+
+    Each is x+ = T x + shock e and v = x[0], with T's first column and the variance of x.
+    """
     size = max(len(ar), len(ma) + 1)
-    feedback, shock = np.zeros(size), np.zeros(size)
-    shock[0] = 1.0
-    for i in range(len(ar)):
-        feedback[i] = -ar[i]
-    for i in range(len(ma)):
-        shock[i + 1] = ma[i]
-    variance, power = np.zeros((size + 1, size + 1)), np.zeros((size, size))
+    feedback, shock = np.zeros((1 + nudged, size)), np.zeros((1 + nudged, size))
+    variance, stationary = np.zeros((1 + nudged, size + 1, size + 1)), True
+    for m in range(1 + nudged):
+        shock[m, 0] = 1.0
+        for i in range(len(ar)):
+            feedback[m, i] = -ar[i] - NUDGE * (m == 1 + i)
+        for i in range(len(ma)):
+            shock[m, i + 1] = ma[i] + NUDGE * (m == 1 + len(ar) + i)
+        stationary &= _sum_variance(feedback[m], shock[m], variance[m])
+    return feedback, shock, variance, stationary
+
+
+@kernel
+def _sum_variance(feedback: Array, shock: Array, variance: Array) -> bool:
+    size = len(feedback)
+    power, carried, squared = np.zeros((size, size)), np.zeros((size, size)), np.zeros((size, size))
     for i in range(size):
         power[i, 0] = feedback[i]
         if i + 1 < size:
             power[i, i + 1] = 1.0
         for j in range(size):
             variance[i, j] = shock[i] * shock[j]
-    carried, squared = np.zeros((size, size)), np.zeros((size, size))
     for _ in range(DOUBLINGS):
         remaining = 0.0
         for i in range(size):
@@ -106,54 +128,98 @@ def _state_space(ar: Array, ma: Array) -> tuple[Array, Array, Array]:
                     variance[i, j] += carried[i, k] * power[j, k]
         power, squared = squared, power
         if remaining < 1e-20:
-            return feedback, shock, variance
-    variance[0, 0] = math.inf
-    return feedback, shock, variance
+            return bool(variance[0, 0] < math.inf)
+    return False
 
 
 @kernel
 def _innovate(
-    feedback: Array,
-    shock: Array,
-    variance: Array,
+    models: tuple[Array, Array, Array],
     state: Array,
+    log_variances: Array,
     rows: Array,
+    slopes: int,
     weight: Array,
     ahead: Array,
     forecasts: Array,
-) -> float:
-    size, width = len(feedback), rows.shape[1]
-    gain, first = np.zeros(size + 1), np.zeros(size + 1)
-    settled, scale, log_variance, total = False, 0.0, 0.0, 0.0
-    for k in range(len(rows)):
+) -> None:
+    """Each column has a lane, and with it a model of its own: the nudged ones cost no pass."""
+    feedback, shock, variance = models
+    (count, size), width = feedback.shape, rows.shape[1]
+    # By lane: the scale, then what the prediction and the measurement add to each state.
+    mixes = aligned_zeros(2 * len(state) - 1, width)
+    first, logs = np.zeros(size), np.zeros(count)
+    for k in range(len(rows) if count > 1 else 0):
+        for m in range(count - 1):
+            rows[k, np.uint64(slopes + m)] = rows[k, 0]
+    k = 0
+    while k < len(rows):
         present = len(weight) == 0 or weight[k] > 0
-        if not (settled and present):
-            # The state's last row and column stay zero, which is what T shifts in.
-            own = variance[0, 0]
-            scale, log_variance = (1.0 / math.sqrt(own), math.log(own)) if present else (0.0, 0.0)
+        settled = present
+        for m in range(count):
+            own, change = variance[m, 0, 0], 0.0
+            share = 1.0 / own if present else 0.0
+            logs[m] = math.log(own) if present else 0.0
+            low, high = (slopes + m - 1, slopes + m) if m else (0, width)
             for i in range(size):
-                first[i] = variance[i + 1, 0]
-                gain[i] = feedback[i] + first[i] / own if present else 0.0
-            change = 0.0
+                first[i] = variance[m, i + 1, 0]
+                gain = feedback[m, i] + first[i] * share if present else 0.0
+                for lane in range(np.uint64(low), np.uint64(high)):
+                    mixes[2 * i + 1, lane], mixes[2 * i + 2, lane] = feedback[m, i] - gain, gain
+            for lane in range(np.uint64(low), np.uint64(high)):
+                mixes[0, lane] = math.sqrt(share)
+            # The last row and column stay zero, which is what T shifts in.
             for i in range(size):
                 for j in range(size):
-                    value = variance[i + 1, j + 1] + shock[i] * shock[j]
+                    value = variance[m, i + 1, j + 1] + shock[m, i] * shock[m, j]
                     if present:
-                        value -= first[i] * first[j] / own
+                        value -= first[i] * first[j] * share
                     else:
-                        value += feedback[i] * (feedback[j] * own + first[j])
-                        value += feedback[j] * first[i]
-                    change += abs(value - variance[i, j])
-                    variance[i, j] = value
-            settled = present and change < SETTLED * size * own
-        total += log_variance
-        for lane in range(0, width, LANES):
-            predicted = load(state, lane)
-            error = madd(predicted, splat(-1.0), load(rows, k * width + lane))
-            for i in range(size):
-                moved = madd(spread(feedback, i), predicted, load(state, (i + 1) * width + lane))
-                store(state, i * width + lane, madd(spread(gain, i), error, moved))
-            store(rows, k * width + lane, madd(error, splat(scale), splat(0.0)))
-        for i in range(len(ahead)):
-            forecasts[k] += ahead[i] * state[i, 0]
-    return total
+                        value += feedback[m, i] * (feedback[m, j] * own + first[j])
+                        value += feedback[m, j] * first[i]
+                    change += abs(value - variance[m, i, j])
+                    variance[m, i, j] = value
+            settled &= change < SETTLED * size * own
+        end = k + 1
+        while settled and end < len(rows) and (len(weight) == 0 or weight[end] > 0):
+            end += 1
+        log_variances[0] += (end - k) * logs[0]
+        for m in range(1, count):
+            log_variances[m] += (end - k) * (logs[m] - logs[0]) / NUDGE
+        _filter(mixes, state, rows, k, end, ahead, forecasts)
+        k = end
+    for k in range(len(rows) if count > 1 else 0):
+        for m in range(count - 1):
+            at = np.uint64(slopes + m)
+            rows[k, at] = (rows[k, at] - rows[k, 0]) * (1 / NUDGE)
+
+
+@kernel
+def _filter(
+    mixes: Array, state: Array, rows: Array, begin: int, end: int, ahead: Array, forecasts: Array
+) -> None:
+    """Some rows, under one set of gains."""
+    size, width = len(state) - 1, rows.shape[1]
+    for lane in range(0, width, LANES):
+        scale = load(mixes, lane)
+        first, second = load(state, lane), load(state, width + lane)
+        third = load(state, 2 * width + lane)
+        for k in range(begin, end):
+            old, new = first, load(rows, k * width + lane)
+            store(rows, k * width + lane, madd(madd(old, splat(-1.0), new), scale, splat(0.0)))
+            at, fourth = width + lane, load(state, NEAR * width + lane)
+            first = madd(load(mixes, at), old, madd(load(mixes, at + width), new, second))
+            at += 2 * width
+            second = madd(load(mixes, at), old, madd(load(mixes, at + width), new, third))
+            at += 2 * width
+            third = madd(load(mixes, at), old, madd(load(mixes, at + width), new, fourth))
+            for i in range(NEAR, size):
+                at += 2 * width
+                later = madd(load(mixes, at + width), new, load(state, (i + 1) * width + lane))
+                store(state, i * width + lane, madd(load(mixes, at), old, later))
+            if len(ahead) or k + 1 == end:
+                store(state, lane, first)
+                store(state, width + lane, second)
+                store(state, 2 * width + lane, third)
+                for i in range(len(ahead)):
+                    forecasts[k] += ahead[i] * state[i, 0]
