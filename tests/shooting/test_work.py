@@ -28,7 +28,7 @@ def test_a_stiff_model_is_counted_as_more_work(counts):
 
 @pytest.mark.filterwarnings("ignore::freerun.FitWarning")
 def test_a_search_under_coloured_noise_keeps_to_its_steps_and_repeats(counts, monkeypatch):
-    allowed = 2e6
+    allowed = 5e5
     monkeypatch.setattr(explore, "MOST_STEPS", allowed)
     monkeypatch.setattr(explore, "STEPS_PER_SAMPLE", 0)
     rng = np.random.default_rng(0)

@@ -4,6 +4,7 @@ Starts are spread around the sizes at which the formula balances. Each is first 
 changes of the smoothed outputs from sample to sample, which is cheap and has few minima. Every new
 minimum of that begins a free run, whole and in segments; and since smoothing can mislead, so does
 each start itself. The search ends when the best minimum is beyond doubt, or has been found often.
+All this runs on a coarse integration, and only an attempt that may be the best is finished.
 """
 
 import itertools
@@ -16,17 +17,21 @@ import numpy as np
 
 from freerun.numerics.dense import invert_information
 from freerun.numerics.gauss_newton import TOLERANCE
+from freerun.shooting.coarse import COARSE_ERROR, COARSE_TOLERANCE, coarsened, polish
 from freerun.shooting.growth import is_aliased, is_chaotic, segment_count
-from freerun.shooting.judge import best_of, is_white
+from freerun.shooting.judge import BROKEN_GAP, best_of, is_white
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.shortcut import shortcut
 from freerun.shooting.smoothing import smoothed, time_scale
 from freerun.shooting.solve import (
     GAP_CLOSED,
+    ROUGH_ITERATIONS,
     Attempt,
     Start,
     approach,
     as_single,
+    output_spreads,
     output_variance,
     resume,
     shoot_once,
@@ -58,24 +63,66 @@ TELLING_COUNT, WHITE_HITS, COLOURED_HITS = 100, 3, 7
 INTEGRATION_ERROR = 1e-11
 # A minimum whose relative errors are larger than this may be a model with a part switched off.
 VAGUE = 0.5
+# A better minimum than one that leaves this share of the outputs' variance has nearly the same
+# outputs. If those are all the states, each measured this often, it has the same trajectory and so
+# the same rates, which sharp parameters give in one way only. That takes a few measurements for
+# each unknown, or a small cost would be no surprise.
+SNUG, OFTEN, MEASUREMENTS_EACH = 0.01, 6, 4
+# A finish stops when its next step is this share of a standard error.
+PRECISION = 1e-3
+# A coarse attempt may yet be the best if it costs no more than this many times the best.
+CONTENDING = 1.1
+# Outputs whose spreads differ by this factor count a hundredfold apart.
+UNEQUAL = 10.0
+# Weights can move the best minimum elsewhere only if the model does not suit the data. That shows
+# in a correlation of the residuals beyond this many standard errors, which chance never gives.
+MISFIT_CORRELATION = 5.0
+
+
+def search_flow(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
+    """Where one output dwarfs another, the cost has flat valleys; so search with them level."""
+    sizes = output_spreads(problem)
+    spreads = [size for size in sizes.tolist() if size == size]
+    if problem.weights is not None or max(spreads) < UNEQUAL * min(spreads):
+        return Explorer(problem, plan).search(given)
+    # What only a small output decides has a smaller error than the cost suggests.
+    tolerance = max(TOLERANCE, (PRECISION * min(spreads) / max(spreads)) ** 2 / problem.count)
+    if given is not None and (direct := Explorer(problem, plan, tolerance).settle_at_once(given)):
+        return direct
+    level = Explorer(problem.altered(weights=np.nan_to_num(1 / sizes)), plan).search(given)
+    attempts = []
+    if level.cost < math.inf:
+        rough = resume(coarsened(problem), level, plan.budget)
+        attempts.append(polish(problem, rough, plan.budget, ROUGH_ITERATIONS, tolerance))
+    if not (attempts and is_white(level, MISFIT_CORRELATION)):
+        attempts.append(Explorer(problem, plan, tolerance).search(given))
+    return best_of(attempts)
 
 
 class Explorer:
     """One search, and the minima of the smoothed problem that it has already followed."""
 
-    def __init__(self, problem: Problem, plan: Plan) -> None:
+    def __init__(self, problem: Problem, plan: Plan, tolerance: float | None = None) -> None:
         self._full, self.plan = problem, plan
+        self._tolerance = tolerance or PRECISION**2 / problem.count
         self._ceiling = math.inf
         self._patience = PATIENCE
         self._steps = max(MOST_STEPS, STEPS_PER_SAMPLE * int(problem.edges[-1]))
         self._steps_before = problem.work.steps
         self._followed: list[float] = []
-        self._negligible = INTEGRATION_ERROR * output_variance(problem) * problem.count
+        self._best_cost = math.inf
+        self._variation = output_variance(problem) * problem.count
+        self._is_seen = len(problem.measuring) == len(problem.dynamics.states)
 
     def first_estimate(self) -> Start:
         """The best fit to the smoothed outputs' changes."""
         starts = list(itertools.islice(self._design, FIRST_STARTS))
         return next(iter(self._match_changes(starts)), starts[0])
+
+    def settle_at_once(self, given: Start) -> Attempt | None:
+        """The short way from the user's start, if it ends beyond doubt."""
+        attempt = self._shortcut(given)
+        return attempt if attempt and self._is_settled(attempt, [attempt]) else None
 
     def search(self, given: Start | None) -> Attempt:
         """The best attempt, with the user's start tried first."""
@@ -84,10 +131,14 @@ class Explorer:
         meter = self._full.meter
         passes = meter.passes
         for attempt, is_guess in self._attempts(given):
-            (aliases if is_guess and is_aliased(attempt) else attempts).append(attempt)
+            # One that does not lead is never returned, whatever it is.
+            is_alias = is_guess and best_of([*attempts, attempt]) is attempt and is_aliased(attempt)
+            (aliases if is_alias else attempts).append(attempt)
             best = best_of(attempts or aliases)
             if attempts and self._is_settled(best, attempts):
                 break
+            if attempts and best.gap <= GAP_CLOSED:
+                self._best_cost = best.cost
             if attempts and best.is_sound:
                 self._ceiling = HOPELESS * best.cost
             self._patience = 1 if any(each.is_sound for each in attempts) else PATIENCE
@@ -110,13 +161,12 @@ class Explorer:
 
     @cached_property
     def _quick(self) -> Problem:
-        return self._full.altered(effort=TRIAL_EFFORT)
+        return coarsened(self._full, TRIAL_EFFORT)
 
     @cached_property
     def _smooth(self) -> Problem:
-        return self._full.altered(
-            records=list(map(smoothed, self._full.records)), effort=TRIAL_EFFORT
-        )
+        smooth = self._full.altered(records=list(map(smoothed, self._full.records)))
+        return coarsened(smooth, TRIAL_EFFORT)
 
     @cached_property
     def _design(self) -> Iterator[Start]:
@@ -125,23 +175,33 @@ class Explorer:
     def _attempts(self, given: Start | None) -> Iterator[tuple[Attempt, bool]]:
         """Each with whether it began from a guess, and not from the user's start."""
         if given is not None:
-            if self.plan.segments is None:
-                with self._full.work.limited(self._steps):
-                    whole = shoot_once(Shooting(self._full), given, self.plan.budget)
-                yield whole, False
-            yield self._in_segments(self._full, given), False
+            yield from zip(self._from_given(given), itertools.repeat(False))
         yield from zip(self._guesses(), itertools.repeat(True))
+
+    def _from_given(self, given: Start) -> Iterator[Attempt]:
+        if short := self._shortcut(given):
+            yield short
+        coarse, budget = coarsened(self._full), self.plan.budget
+        if self.plan.segments is None:
+            with self._full.work.limited(self._steps):
+                rough = shoot_once(Shooting(coarse), given, budget, COARSE_TOLERANCE)
+            yield self._finished(rough, None)
+        # The short way is multiple shooting already, which must not vouch for a minimum twice.
+        if not short:
+            yield self._in_segments(coarse, given)
 
     def _guesses(self) -> Iterator[Attempt]:
         for done, size in enumerate(ROUNDS):
             self._full.meter.stage("searching", sum(ROUNDS[:done]), sum(ROUNDS))
             starts = list(itertools.islice(self._design, size))
             matched = self._match_changes(starts)
-            if self.plan.segments is None:
-                for start in matched[:1]:
-                    yield self._whole(start)
             for start in matched[:1]:
-                yield self._in_segments(self._quick, start)
+                if short := self._shortcut(start):
+                    yield short
+                if self.plan.segments is None:
+                    yield self._whole(start)
+                if not short:
+                    yield self._in_segments(self._quick, start)
             if self.plan.segments is None:
                 for start in (*matched[1:], *starts):
                     yield self._whole(start)
@@ -169,29 +229,58 @@ class Explorer:
         states = np.where(is_measured, self._smooth.first_states, start.first_states)
         return Start(start.parameters, states)
 
+    def _shortcut(self, start: Start) -> Attempt | None:
+        if not self._is_seen or self.plan.segments is not None or self.plan.budget is not None:
+            return None
+        with self._one_descent():
+            return shortcut(self._full, start, self._tolerance)
+
     def _whole(self, start: Start) -> Attempt:
         with self._one_descent():
-            return approach(Shooting(self._quick), start, self.plan.budget, TOLERANCE)
+            rough = approach(Shooting(self._quick), start, self.plan.budget, COARSE_TOLERANCE)
+        return self._finished(rough, ROUGH_ITERATIONS)
 
-    def _in_segments(self, problem: Problem, start: Start) -> Attempt:
-        segments = self.plan.segments or segment_count(problem, start)
-        budget = self.plan.budget
-        trials = JOINING_TRIALS if budget is None and not self.plan.segments else budget
+    def _in_segments(self, coarse: Problem, start: Start) -> Attempt:
+        budget, chosen = self.plan.budget, self.plan.segments
         with self._one_descent():
-            joined = shoot_segments(problem, segments, start, trials, self._ceiling)
-            return joined if self.plan.segments else as_single(joined, budget)
+            if chosen:
+                return shoot_segments(self._full, chosen, start, budget, self._ceiling)
+            trials = JOINING_TRIALS if budget is None else budget
+            segments = segment_count(coarse, start)
+            rough = as_single(
+                shoot_segments(coarse, segments, start, trials, self._ceiling), budget
+            )
+        return self._finished(rough, JOINING_TRIALS if rough.converged else ROUGH_ITERATIONS)
+
+    def _finished(self, rough: Attempt, trials: int | None) -> Attempt:
+        """On the true tolerance, unless it is beaten already."""
+        reach = CONTENDING * self._best_cost + COARSE_ERROR * self._variation
+        is_beaten = rough.cost > reach or (rough.gap > BROKEN_GAP and reach < math.inf)
+        if is_beaten:
+            return rough
+        with self._one_descent():
+            return polish(self._full, rough, self.plan.budget, trials, self._tolerance)
 
     def _is_settled(self, best: Attempt, attempts: list[Attempt]) -> bool:
-        if best.cost <= self._negligible and best.gap <= GAP_CLOSED:
+        if best.cost <= INTEGRATION_ERROR * self._variation and best.gap <= GAP_CLOSED:
             return True
         if not best.is_sound:
             return False
         hits = sum(math.isclose(each.cost, best.cost, rel_tol=SAME_COST) for each in attempts)
         if not is_white(best) or self._is_vague(best):
             return hits >= COLOURED_HITS and len(attempts) > 2 * COLOURED_HITS
-        is_seen = len(self._full.measuring) == len(self._full.dynamics.states)
-        is_telling = self._full.count >= TELLING_COUNT and (is_seen or is_chaotic(best))
-        return is_telling or hits >= WHITE_HITS
+        is_telling = self._full.count >= TELLING_COUNT and (self._is_seen or is_chaotic(best))
+        return is_telling or hits >= WHITE_HITS or self._is_pinned(best)
+
+    def _is_pinned(self, attempt: Attempt) -> bool:
+        """Whether the measurements, though few, leave the trajectory no room."""
+        problem = self._full
+        if not (self._is_seen and attempt.cost <= SNUG * self._variation):
+            return False
+        unknowns = len(problem.names) + int(problem.free.sum())
+        counts = (problem.samples.weights > 0).sum(axis=0).tolist()
+        least = min(counts[output] for output in problem.measuring.values())
+        return problem.count >= MEASUREMENTS_EACH * unknowns and least >= OFTEN
 
     def _is_vague(self, attempt: Attempt) -> bool:
         limits = self._full.limits

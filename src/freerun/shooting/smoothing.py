@@ -60,22 +60,33 @@ def _smooth(values: Array) -> Array:
     inner, left_out = values[span], measured[1:-1:LEFT_OUT] - measured[0]
     thinned = inner.copy()
     thinned[left_out] = np.nan
-    errors = [
-        np.sum((_whittaker(thinned, stiffness) - inner)[left_out] ** 2) for stiffness in STIFFNESSES
-    ]
+    roughness = _roughness(len(inner))
+    errors = _whittaker(thinned, roughness, STIFFNESSES)[:, left_out] - inner[left_out]
+    best = np.argmin((errors**2).sum(axis=1))
     smooth = values.copy()
-    smooth[span] = _whittaker(inner, STIFFNESSES[np.argmin(errors)])
+    smooth[span] = _whittaker(inner, roughness, STIFFNESSES[best : best + 1])[0]
     return smooth
 
 
-def _whittaker(values: Array, stiffness: float) -> Array:
+def _roughness(length: int) -> Array:
+    """The lower bands of the quadratic form that sums the squared differences."""
+    order = len(DIFFERENCE) - 1
+    bands, rows = np.zeros((order + 1, length), order="F"), np.ones(length - order)
+    for lag in range(order + 1):
+        products = DIFFERENCE[lag:] * DIFFERENCE[: order + 1 - lag]
+        bands[lag, : length - lag] = np.convolve(rows, products)
+    return bands
+
+
+def _whittaker(values: Array, roughness: Array, stiffnesses: Array) -> Array:
+    """One smooth row for each stiffness."""
     from scipy.linalg.lapack import dpbsv
 
-    present, order = values == values, len(DIFFERENCE) - 1
-    bands = np.zeros((order + 1, len(values)))
-    for lag in range(order + 1):
-        products = stiffness * DIFFERENCE[lag:] * DIFFERENCE[: order + 1 - lag]
-        bands[lag, : len(values) - lag] = np.convolve(np.ones(len(values) - order), products)
-    bands[0] += present
-    _, smooth, failed = dpbsv(bands, np.where(present, values, 0.0), lower=1)
-    return values if failed else smooth
+    present = values == values
+    known, rows = np.where(present, values, 0.0), np.empty((len(stiffnesses), len(values)))
+    for row, stiffness in zip(rows, stiffnesses.tolist(), strict=True):
+        bands = stiffness * roughness
+        bands[0] += present
+        _, smooth, failed = dpbsv(bands, known, lower=1, overwrite_ab=1)
+        row[:] = values if failed else smooth
+    return rows

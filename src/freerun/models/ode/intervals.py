@@ -60,10 +60,14 @@ def interval_drive(
     return drive
 
 
-def loosened(drive: Array, slack: float) -> Array:
-    """The same drive, for an integration that may err this many times as much."""
+def loosened(drive: Array, slack: float, effort: float) -> Array:
+    """The same drive, for an integration that may err this many times as much.
+
+    `effort` multiplies the steps that it may take.
+    """
     loose = drive.copy()
     loose[:, SLACK_COLUMN] = slack
+    loose[:, BUDGET_COLUMN] *= effort
     return loose
 
 

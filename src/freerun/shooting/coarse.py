@@ -1,0 +1,53 @@
+"""Descents of differential equations that integrate accurately only where it counts.
+
+Far from a minimum a step needs few digits of the cost. So a descent runs on a loose tolerance,
+at a fraction of the integrator's steps, and only its last one or two passes use the true one.
+"""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from freerun.models.ode.intervals import loosened
+from freerun.numerics.gauss_newton import LEAST_DAMPING
+from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.solve import Attempt, Start, resume, shoot_once
+
+# Errors of about 1e-5 of each state: well below any noise, for a fifth of the steps.
+SLACK = 5e3
+# What that may add to a mean square error, as a share of the outputs' variance.
+COARSE_ERROR = 1e-6
+# A coarse descent ends when a step would gain this share of the cost.
+COARSE_TOLERANCE = 1e-5
+
+
+def coarsened(problem: Problem, effort: float = 1.0) -> Problem:
+    """The same problem on the loose tolerance, with this share of its allowance of steps."""
+    coarse = copy.copy(problem)
+    coarse.samples = replace(problem.samples, drive=loosened(problem.samples.drive, SLACK, effort))
+    return coarse
+
+
+def polish(
+    problem: Problem, rough: Attempt, budget: int | None, trials: int | None, tolerance: float
+) -> Attempt:
+    """Carry a coarse attempt to the problem's own minimum, in `trials` or the rest of `budget`."""
+    left = trials if budget is None else budget - rough.iterations
+    if rough.shooting.is_joined:
+        ended = resume(problem, rough, left)
+    else:
+        start = _step_on(rough) if budget is None else rough.end
+        ended = shoot_once(Shooting(problem), start, left, tolerance)
+    return replace(ended, iterations=rough.iterations + ended.iterations)
+
+
+def _step_on(attempt: Attempt) -> Start:
+    """The end of the step that a descent found too small to take, which costs no pass."""
+    bounds, point = attempt.shooting.problem.bounds, attempt.local.point
+    if not attempt.converged:
+        return attempt.end
+    step, _ = attempt.local.step(LEAST_DAMPING, np.zeros(0, dtype=np.bool_))
+    if not np.isfinite(step).all() or (bounds is not None and bounds.touches(point + step)):
+        return attempt.end
+    return Start(*attempt.shooting.split(point + step))
