@@ -53,7 +53,7 @@ def test_very_stiff_links_give_the_constrained_covariance(stiffness):
     jacobian = residuals[:, :-1] @ feasible
     expected = feasible @ np.linalg.inv(jacobian.T @ jacobian) @ feasible.T
     reduction = chain.reduce()
-    cov, tangent = np.linalg.inv(reduction.border[:-1, :-1]), reduction.tangents[0]
+    cov, tangent = np.linalg.inv(reduction.border[:-1, :-1]), reduction.tangents(1)[0]
     np.testing.assert_allclose(cov, expected[:SHARED, :SHARED], rtol=1e-8)
     np.testing.assert_allclose(
         reduction.node_variances(0) + np.diag(tangent @ cov @ tangent.T),
@@ -61,10 +61,15 @@ def test_very_stiff_links_give_the_constrained_covariance(stiffness):
     )
 
 
-def test_a_step_of_the_nodes_alone_matches_dense_least_squares():
+@pytest.mark.parametrize("unrolled", [False, True])
+def test_a_step_with_bends_and_its_multipliers_match_the_dense_solution(unrolled):
     chain, residuals, gaps = random_chain(9.0)
-    dense = np.vstack([residuals, 3 * gaps])
-    expected, (left,), *_ = np.linalg.lstsq(dense[:, SHARED:-1], -dense[:, -1], rcond=None)
-    step, predicted = chain.node_step(0.0)
-    np.testing.assert_allclose(step, [*np.zeros(SHARED), *expected], atol=1e-12)
+    chain.bends, chain.unrolled = np.random.default_rng(1).random((NODES, ORDER)), unrolled
+    bent = np.eye(NODES * ORDER, UNKNOWNS + 1, SHARED) * np.sqrt(chain.bends).reshape(-1, 1)
+    dense = np.vstack([residuals, 3 * gaps, bent])
+    expected, (left,), *_ = np.linalg.lstsq(dense[:, :-1], -dense[:, -1], rcond=None)
+    pulls = np.empty((NODES, ORDER))
+    step, predicted = chain.step(0.0, NONE_HELD, pulls=pulls)
+    np.testing.assert_allclose(step, expected, atol=1e-12)
+    np.testing.assert_allclose(pulls[1:].ravel(), 9 * gaps @ [*expected, 1], atol=1e-11)
     assert predicted == pytest.approx(dense[:, -1] @ dense[:, -1] - left)

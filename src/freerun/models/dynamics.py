@@ -10,7 +10,7 @@ from freerun.arrays import Array
 from freerun.data.record import Data
 from freerun.models.formula.check import Channels, check
 from freerun.models.ode.intervals import interval_drive
-from freerun.models.step import Step
+from freerun.models.step import Offsets, Step
 from freerun.models.taps import Tap, missing_source
 
 __all__ = ["AGE", "CACHED_FORMULAS", "Dynamics", "Rates", "Tap", "dynamics_of"]
@@ -69,6 +69,16 @@ class Dynamics:
         if self.is_continuous:
             return tuple(signal for signal, _ in self.states)
         return tuple(f"{signal}[{sample}]" for signal, sample in self.states)
+
+    @cached_property
+    def state_slopes(self) -> Offsets:
+        """Where among the step's results each row's slope by each state is; past them if zero."""
+        step, order = self.step, len(self.states)
+        places = np.full((step.rows, order), step.rows + len(step.entries), dtype=np.uint64)
+        for place, (row, column) in enumerate(step.entries.tolist(), start=step.rows):
+            if column < order:
+                places[row, column] = place
+        return places
 
     def drive(
         self, record: Data, *, running: bool = False, at_rest: bool = False, effort: float = 1.0

@@ -17,18 +17,30 @@ import numpy as np
 
 from freerun.arrays import Array, Mask
 from freerun.numerics.dense import LEAST_PIVOT
-from freerun.numerics.jit import kernel
+from freerun.numerics.forms import pull_back, relax
+from freerun.numerics.jit import borrowing_kernel, inlined, kernel
+from freerun.numerics.unrolled import Constant, constant, scratch
+
+NONE_HELD = np.zeros(0, dtype=np.bool_)
+_NOTHING, _NO_ROWS = np.zeros(0), np.zeros((0, 0))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reduction:
     """A chain with its nodes eliminated."""
 
     border: Array  # the cost as a quadratic form in (p, 1)
-    tangents: Array  # (nodes, order, shared): how the best nodes move with p
     gains: Array
     pivots: Array
     scales: Array  # about what the border's diagonal was before the nodes took their share
+    links: Array
+
+    def tangents(self, count: int) -> Array:
+        """How the first `count` nodes, at their best, move with p: `(count, order, shared)`."""
+        _, order, size = self.links.shape
+        tangents = np.zeros((count, order, size - order - 1))
+        _follow(self.links, self.gains, tangents)
+        return tangents
 
     def node_variances(self, node: int) -> Array:
         """The diagonal of a free node's inverse information, for given p."""
@@ -37,7 +49,7 @@ class Reduction:
         return variances
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Chain:
     """One such problem. A step lists p, and then the nodes in order."""
 
@@ -47,153 +59,227 @@ class Chain:
     # Damping scales with the diagonal that this stiffness would give. The true one would do so
     # too, but it grows without limit and would then forbid even the moves that keep every link.
     nominal_stiffness: Array  # (order,)
+    bends: Array | None = None  # (nodes, order): curvature that steps meet beside the moments'
+    unrolled: bool = False  # whether to compile for this size, which pays on many small nodes
 
-    def step(self, damping: float, held: Mask, sizes: Array | None = None) -> tuple[Array, float]:
+    def step(
+        self, damping: float, held: Mask, sizes: Array = _NOTHING, pulls: Array = _NO_ROWS
+    ) -> tuple[Array, float]:
         """The damped step, and the decrease in cost that it predicts.
 
         With `sizes`, damping resists equal shares of them equally. An unknown that has little
-        effect then stays where it is, and is not thrown far to make up for that.
+        effect then stays where it is, and is not thrown far to make up for that. `pulls`
+        receives each link's stiffness times the gap that the step leaves: its multiplier.
         """
         count, order, size = self.links.shape
         step = np.empty(size - order - 1 + count * order)
-        border, gains, _, scales = self._eliminate(damping)
-        if sizes is not None:
-            _level(scales[-1], sizes, held)
-        _solve_border(border, scales[-1], damping, held, step)
-        return step, _substitute(
-            self.moments, self.links, self.stiffness, gains, scales, damping, 1.0, step
-        )
-
-    def node_step(self, damping: float) -> tuple[Array, float]:
-        """`step` with all of p held, whose columns then need no work."""
-        count, order, size = self.links.shape
-        moments, links = (
-            np.empty((count, order + 1, order + 1)),
-            np.empty((count, order, order + 1)),
-        )
-        _drop_shared(self.moments, self.links, moments, links)
-        narrow = Chain(moments, links, self.stiffness, self.nominal_stiffness)
-        step, predicted = narrow.step(damping, np.zeros(0, dtype=np.bool_))
-        return np.concatenate([np.zeros(size - order - 1), step]), predicted
+        bends = _NO_ROWS if self.bends is None else self.bends
+        return step, self._solve(bends, damping, held, sizes, step, pulls)[0]
 
     def gradient(self) -> Array:
         """Half the slope of the cost by p, with the nodes at their best."""
-        return self._eliminate(0.0)[0][:-1, -1]
+        return self.reduce().border[:-1, -1]
 
     def reduce(self) -> Reduction:
         """What a covariance needs."""
-        count, order, size = self.links.shape
-        shared = size - order - 1
-        border, gains, pivots, scales = self._eliminate(0.0)
-        steps = np.eye(shared, shared + count * order)
-        for step in steps:
-            _substitute(self.moments, self.links, self.stiffness, gains, scales, 0.0, 0.0, step)
-        tangents = steps[:, shared:].T.reshape(count, order, shared)
-        return Reduction(border, np.ascontiguousarray(tangents), gains, pivots, scales[-1, :shared])
+        solved = self._solve(_NO_ROWS, 0.0, NONE_HELD, _NOTHING, _NOTHING, _NO_ROWS)
+        _, form, gains, pivots, scales = solved
+        order = pivots.shape[1]
+        return Reduction(form[order:, order:], gains, pivots, scales, self.links)
 
-    def _eliminate(self, damping: float) -> tuple[Array, Array, Array, Array]:
+    def _solve(
+        self, bends: Array, damping: float, held: Mask, sizes: Array, step: Array, pulls: Array
+    ) -> tuple[float, Array, Array, Array, Array]:
         count, order, size = self.links.shape
-        border = np.empty((size - order, size - order))
+        form, scales = np.zeros((2, size, size)), np.zeros(size - order - 1)
         gains, pivots = np.empty((count, order, size)), np.empty((count, order))
-        scales = np.zeros((count + 1, size))  # a row per node, and the last for p
-        _eliminate_nodes(
+        predicted = _solve(
+            constant(order * self.unrolled),
+            constant(size * self.unrolled),
             self.moments,
             self.links,
             self.stiffness,
             self.nominal_stiffness,
+            bends,
             damping,
-            border,
+            held,
+            sizes,
+            form,
             gains,
             pivots,
             scales,
+            step,
+            pulls,
         )
-        return border, gains, pivots, scales
+        return predicted, form[0], gains, pivots, scales
 
 
-@kernel
-def _relax(form: Array, i: int, stiffness: float, least: float, gain: Array) -> float:
-    """Minimise over a slack v, added to unknown `i` at a cost of stiffness v^2. v = gain . z."""
-    size = len(form)
-    pivot = form[i, i] + stiffness
-    if pivot <= least or stiffness == np.inf:
-        for j in range(size):
-            gain[j] = 0.0
-        return pivot if pivot > least else 0.0
-    inverse = 1.0 / pivot
-    for j in range(size):
-        gain[j] = -form[i, j] * inverse
-    for j in range(size):
-        for k in range(j, size):
-            if j != i and k != i:
-                form[j, k] += gain[j] * form[i, k]
-                form[k, j] = form[j, k]
-    for j in range(size):
-        form[i, j] = -gain[j] * stiffness
-        form[j, i] = form[i, j]
-    return pivot
-
-
-@kernel
-def _eliminate_nodes(
+@borrowing_kernel
+def _solve(
+    known_order: Constant,
+    known_size: Constant,
     moments: Array,
     links: Array,
     stiffness: Array,
     nominal: Array,
+    bends: Array,
     damping: float,
-    border: Array,
+    held: Mask,
+    sizes: Array,
+    forms: Array,
+    gains: Array,
+    pivots: Array,
+    scales: Array,
+    step: Array,
+    pulls: Array,
+) -> float:
+    """Eliminate the nodes, and go on to a step if there is room for one."""
+    order, size = len(known_order) or links.shape[1], len(known_size) or links.shape[2]
+    chain = moments, links, stiffness, nominal
+    form, half = scratch(known_size, forms[0]), scratch(known_size, forms[1])
+    _eliminate(order, size, chain, bends, damping, form, half, gains, pivots, scales)
+    for i in range(size):
+        for j in range(size):
+            forms[0, i, j] = form[i, j]
+    if len(step) == 0:
+        return 0.0
+    predicted = _solve_border(order, forms[0], forms[1], scales, damping, held, sizes, step)
+    z, linked = scratch(known_size, forms[0, 0]), scratch(known_size, forms[1, 0])
+    return predicted + _substitute(order, size, chain, gains, damping, z, linked, step, pulls)
+
+
+@inlined
+def _eliminate(
+    order: int,
+    size: int,
+    chain: tuple[Array, Array, Array, Array],
+    bends: Array,
+    damping: float,
+    form: Array,
+    half: Array,
     gains: Array,
     pivots: Array,
     scales: Array,
 ) -> None:
-    count, order, size = links.shape
-    form, half, gain = np.zeros((size, size)), np.empty((size, size)), np.empty(size)
-    for node in range(count - 1, -1, -1):
-        for i in range(size):
-            for j in range(size):
-                form[i, j] += moments[node, i, j]
-        for j in range(order, size):
-            scales[count, j - order] += moments[node, j, j]
-        for i in range(order):
-            scales[node, i] = moments[node, i, i]
-            if 0 < stiffness[node, i] < np.inf:
-                scales[node, i] += nominal[i]
-                for j in range(order, size):
-                    scales[count, j - order] += nominal[i] * links[node, i, j] ** 2
-            form[i, i] += damping * scales[node, i]
-        for i in range(order):
-            least = LEAST_PIVOT * scales[node, i]
-            pivots[node, i] = _relax(form, i, stiffness[node, i], least, gain)
-            for j in range(size):
-                gains[node, i, j] = gain[j]
-        # Change of variables from this node to the one before: on the right, then on the left.
-        for i in range(size):
-            for j in range(size):
-                total = form[i, j] if j >= order else 0.0
-                for k in range(order):
-                    total += form[i, k] * links[node, k, j]
-                half[i, j] = total
+    """Leave in `form` the cost as a function of p."""
+    moments, links, stiffness, nominal = chain
+    for i in range(size):
+        for j in range(size):
+            form[i, j] = 0.0
+    for back in range(len(links)):
+        node = np.uint64(len(links) - 1 - back)
         for i in range(size):
             for j in range(i, size):
-                total = half[i, j] if i >= order else 0.0
-                for k in range(order):
-                    total += links[node, k, i] * half[k, j]
-                form[i, j] = form[j, i] = total
-    for i in range(order, size):
-        for j in range(order, size):
-            border[i - order, j - order] = form[i, j]
+                form[i, j] = form[j, i] = form[i, j] + moments[node, i, j]
+        for j in range(size - order - 1):
+            scales[j] += moments[node, order + j, order + j]
+        for i in range(order):
+            scale = moments[node, i, i]
+            if 0 < stiffness[node, i] < np.inf:
+                scale += nominal[i]
+                for j in range(size - order - 1):
+                    scales[j] += nominal[i] * links[node, i, order + j] ** 2
+            form[i, i] += damping * scale + (bends[node, i] if len(bends) else 0.0)
+            least = LEAST_PIVOT * scale
+            pivots[node, i] = relax(size, form, i, stiffness[node, i], least, gains[node, i])
+        pull_back(order, size, form, links[node], half)
+
+
+@borrowing_kernel
+def _solve_border(
+    order: int,
+    form: Array,
+    gains: Array,
+    scales: Array,
+    damping: float,
+    held: Mask,
+    sizes: Array,
+    step: Array,
+) -> float:
+    """Fill in p. Returns its share of what the damping adds to the predicted decrease."""
+    size, shared = len(form), len(scales)
+    most, predicted = 0.0, 0.0
+    for i in range(len(sizes)):
+        if not (i < len(held) and held[i]):
+            most = max(most, scales[i] * sizes[i] ** 2)
+    for i in range(shared):
+        at = order + i
+        if i < len(sizes) and sizes[i] ** 2 > 0:
+            scales[i] = most / sizes[i] ** 2
+        # A parameter that acts through exact links alone has no scale but its diagonal here.
+        scales[i] = scales[i] if scales[i] > 0 else form[at, at]
+        form[at, at] += damping * scales[i]
+    for i in range(shared):
+        stiffness = np.inf if i < len(held) and held[i] else 0.0
+        relax(size, form, order + i, stiffness, LEAST_PIVOT * scales[i], gains[i])
+    for i in range(shared - 1, -1, -1):
+        step[i] = gains[i, size - 1]
+        for j in range(i + 1, shared):
+            step[i] += gains[i, order + j] * step[j]
+        predicted += damping * scales[i] * step[i] ** 2
+    return predicted
+
+
+@inlined
+def _substitute(
+    order: int,
+    size: int,
+    chain: tuple[Array, Array, Array, Array],
+    gains: Array,
+    damping: float,
+    z: Array,
+    linked: Array,
+    step: Array,
+    pulls: Array,
+) -> float:
+    """Fill in the nodes of a step whose p is given."""
+    moments, links, stiffness, nominal = chain
+    shared, predicted = size - order - 1, 0.0
+    for i in range(size):
+        z[i] = 0.0 if i < order else step[i - order] if i < size - 1 else 1.0
+    for node in range(len(links)):
+        gained = 0.0
+        # From the last column, so that only the final terms wait for the node before.
+        for i in range(order):
+            total = links[node, i, size - 1]
+            for j in range(size - 2, -1, -1):
+                total += links[node, i, j] * z[j]
+            linked[i] = total
+        for i in range(order):
+            z[i] = linked[i]
+        for i in range(order - 1, -1, -1):
+            slack, scale = gains[node, i, size - 1], moments[node, i, i]
+            for j in range(size - 2, -1, -1):
+                slack += gains[node, i, j] * z[j]
+            z[i] += slack
+            step[np.uint64(shared + node * order + i)] = z[i]
+            if len(pulls):
+                pulls[node, i] = -stiffness[node, i] * slack if slack else 0.0
+            if 0 < stiffness[node, i] < np.inf:
+                gap, scale = links[node, i, size - 1], scale + nominal[i]
+                gained += stiffness[node, i] * gap * (gap + slack)
+            gained += damping * scale * z[i] ** 2
+        for j in range(size - 1):
+            gained -= moments[node, j, size - 1] * z[j]
+        predicted += gained
+    return predicted
 
 
 @kernel
-def _drop_shared(moments: Array, links: Array, kept_moments: Array, kept_links: Array) -> None:
-    count, order, size = links.shape
-    last = size - 1
+def _follow(links: Array, gains: Array, tangents: Array) -> None:
+    count, order, shared = tangents.shape
     for node in range(count):
-        kept_moments[node, order, order] = moments[node, last, last]
-        for i in range(order):
-            for j in range(order + 1):
-                column = j if j < order else last
-                kept_moments[node, i, j] = kept_moments[node, j, i] = moments[node, i, column]
-                kept_links[node, i, j] = links[node, i, column]
+        for p in range(shared):
+            for i in range(order):
+                total = links[node, i, order + p]
+                for j in range(order if node else 0):
+                    total += links[node, i, j] * tangents[node - 1, j, p]
+                tangents[node, i, p] = total
+            for i in range(order - 1, -1, -1):
+                slack = gains[node, i, order + p]
+                for j in range(order):
+                    slack += gains[node, i, j] * tangents[node, j, p]
+                tangents[node, i, p] += slack
 
 
 @kernel
@@ -209,73 +295,3 @@ def _spread(gains: Array, pivots: Array, variances: Array) -> None:
             for k in range(i + 1, j + 1):
                 moves[i] += gains[i, k] * moves[k]
             variances[i] += moves[i] * moves[i] / pivots[j]
-
-
-@kernel
-def _level(scales: Array, sizes: Array, held: Mask) -> None:
-    most = 0.0
-    for i in range(len(sizes)):
-        if not (i < len(held) and held[i]):
-            most = max(most, scales[i] * sizes[i] ** 2)
-    for i in range(len(sizes)):
-        if sizes[i] ** 2 > 0:
-            scales[i] = most / sizes[i] ** 2
-
-
-@kernel
-def _solve_border(border: Array, scales: Array, damping: float, held: Mask, step: Array) -> None:
-    shared = len(border) - 1
-    gains = np.empty((shared, shared + 1))
-    for i in range(shared):
-        # A parameter that acts through exact links alone has no scale but its diagonal here.
-        scales[i] = scales[i] if scales[i] > 0 else border[i, i]
-        border[i, i] += damping * scales[i]
-    for i in range(shared):
-        stiffness = np.inf if i < len(held) and held[i] else 0.0
-        _relax(border, i, stiffness, LEAST_PIVOT * scales[i], gains[i])
-    for i in range(shared - 1, -1, -1):
-        step[i] = gains[i, shared]
-        for j in range(i + 1, shared):
-            step[i] += gains[i, j] * step[j]
-
-
-@kernel
-def _substitute(
-    moments: Array,
-    links: Array,
-    stiffness: Array,
-    gains: Array,
-    scales: Array,
-    damping: float,
-    unit: float,
-    step: Array,
-) -> float:
-    """Fill in the nodes of a step whose p is given. With `unit` 0, only their change with p."""
-    count, order, size = links.shape
-    shared = size - order - 1
-    z, linked = np.zeros(size), np.empty(order)
-    z[size - 1] = unit
-    predicted = 0.0
-    for i in range(shared):
-        z[order + i] = step[i]
-        predicted += damping * scales[count, i] * step[i] ** 2
-    for node in range(count):
-        for i in range(order):
-            linked[i] = 0.0
-            for j in range(size):
-                linked[i] += links[node, i, j] * z[j]
-        for i in range(order):
-            z[i] = linked[i]
-        for i in range(order - 1, -1, -1):
-            slack = 0.0
-            for j in range(size):
-                slack += gains[node, i, j] * z[j]
-            z[i] += slack
-            step[shared + node * order + i] = z[i]
-            predicted += damping * scales[node, i] * z[i] ** 2
-            if stiffness[node, i] < np.inf:
-                gap = links[node, i, size - 1]
-                predicted += stiffness[node, i] * gap * (gap + slack)
-        for j in range(size - 1):
-            predicted -= moments[node, j, size - 1] * z[j]
-    return predicted

@@ -47,3 +47,13 @@ def kernel(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, so that they vectorise. NaN and inf still propagate."""
     return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Part of each kernel that calls it, so that sizes that are constant there unroll its loops."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def borrowing_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing. It counts no references, so its views of arrays are free."""
+    return cast(Function, numba.njit(**_OPTIONS | {"_nrt": False})(function))

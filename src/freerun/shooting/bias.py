@@ -8,44 +8,94 @@ in the noise cancels from the mean of the two.
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
-from freerun.arrays import Array
-from freerun.data.record import Data
+from freerun.arrays import Array, frozen
+from freerun.shooting.attempt import Attempt
+from freerun.shooting.chaos import STRENGTHS, on_branches
 from freerun.shooting.growth import is_chaotic
+from freerun.shooting.joining import NARROW_GAP, close_gaps, newton_step, stiffened, widest
+from freerun.shooting.local import Penalty
 from freerun.shooting.plan import Plan
-from freerun.shooting.search import SEARCH_LENGTH, repaired
-from freerun.shooting.smoothing import with_outputs
-from freerun.shooting.solve import Attempt, output_variance, shoot_segments
+from freerun.shooting.problem import Shooting
+from freerun.shooting.search import SEARCH_LENGTH
 
 # On the logistic and Henon maps the bias reached the standard error when the noise's share of the
 # signal, times the root of the number of samples, was above one.
 LEAST_EXPOSURE = 1.0
+# After so many of Newton's steps a refit is well within its own scatter.
+REFIT_STEPS = 3
+# The fit already offers more choice than the truth, so refits lean less than it did: on the
+# logistic, Henon and cubic maps by a factor of 1.2 to 2.2.
+SHORTFALL = 1.5
 
 
 def chaotic_bias(attempt: Attempt, plan: Plan) -> Array | None:
     """By how much each parameter is likely to be too large, or None where that is no concern."""
-    shooting, problem = attempt.shooting, attempt.shooting.problem
-    if plan.penalty is not None or not (attempt.converged and is_chaotic(attempt)):
+    problem, penalty = attempt.shooting.problem, attempt.penalty
+    if penalty is None or plan.penalty is not None or not attempt.converged:
         return None
-    if attempt.cost < LEAST_EXPOSURE**2 * output_variance(problem):
+    if attempt.cost < LEAST_EXPOSURE**2 * problem.output_variance or not is_chaotic(attempt):
         return None
-    head = problem.head(SEARCH_LENGTH)
-    segments = max(int(shooting.segments * head.edges[-1] // problem.edges[-1]), 1)
     errors = attempt.outputs - problem.samples.measured
-    sizes = np.sqrt(np.nansum(errors**2, axis=0) / np.maximum((errors == errors).sum(axis=0), 1))
-    estimates: list[Array] = []
-    for sign in (1.0, -1.0):
-        problem.meter.stage("measuring bias", len(estimates), 2)
-        generator, records = np.random.default_rng(1), list[Data]()
-        for record, first in zip(head.records, problem.edges, strict=False):
-            noise = sign * sizes * generator.standard_normal(record.y.shape)
-            values = attempt.outputs[first : first + len(record)] + noise
-            records.append(with_outputs(record, np.where(np.isnan(record.y), math.nan, values)))
-        again = shoot_segments(head.altered(records=records), segments, attempt.end, plan.budget)
-        again = repaired(again, plan)
-        if not again.converged:
+    sizes = np.array([_root_mean_square(column[column == column]) for column in errors.T])
+    shooting, truth, outputs = _head(attempt)
+    curvature = penalty.curvature if shooting is attempt.shooting else None
+    if curvature is None:
+        curvature = shooting.curvature(truth, np.sqrt(problem.output_variance / penalty.unit))
+    penalty = Penalty(STRENGTHS[-1], penalty.unit, None, curvature)
+    # Zero times the measurements leaves out what they leave out.
+    noise = sizes * _noise(outputs.shape) + 0.0 * shooting.problem.samples.measured
+    total = np.zeros(len(problem.names))
+    for done, measured in enumerate((outputs + noise, outputs - noise)):
+        problem.meter.stage("measuring bias", done, 2)
+        other = shooting.problem.remeasured(measured)
+        again, start = Shooting(other, shooting.edges, unrolled=shooting.unrolled), truth
+        if attempt.folds != 0:
+            chosen = on_branches(again, truth, penalty, attempt.cost / problem.count)
+            start = truth if chosen is None else chosen[0]
+        refitted = _refit(again, start, penalty, plan.budget)
+        if refitted is None:
             return None
-        estimates.append(again.end.parameters)
-    return np.mean(estimates, axis=0) - attempt.end.parameters
+        total += refitted
+    return SHORTFALL * (total / 2 - attempt.end.parameters)
+
+
+def _head(attempt: Attempt) -> tuple[Shooting, Array, Array]:
+    """The segments, the point and the outputs, on as much of each record as a search takes."""
+    shooting, problem = attempt.shooting, attempt.shooting.problem
+    if max(map(len, problem.records)) <= SEARCH_LENGTH:
+        return shooting, attempt.local.point, attempt.outputs
+    head = problem.head(SEARCH_LENGTH)
+    kept = np.arange(head.length) + (problem.edges - head.edges)[:-1].repeat(np.diff(head.edges))
+    edges = head.divide(max(shooting.segments * head.length // problem.length, 1))
+    shorter = Shooting(head, edges, unrolled=shooting.unrolled)
+    point = shorter.along(attempt.end.parameters, shooting.states(attempt.local.point)[kept])
+    return shorter, point, attempt.outputs[kept]
+
+
+def _refit(shooting: Shooting, start: Array, penalty: Penalty, budget: int | None) -> Array | None:
+    """The parameters, from a start on the right branches."""
+    point, sizes = start, np.sqrt(shooting.problem.output_variance / penalty.unit)
+    for _ in range(REFIT_STEPS):
+        local = shooting.linearise(point, penalty)
+        if not math.isfinite(local.cost):
+            break
+        point, pulled, _ = newton_step(shooting, local, penalty)
+        penalty = stiffened(pulled)
+    if widest(local, sizes) <= NARROW_GAP:
+        return shooting.split(point)[0]
+    closed = close_gaps(shooting, start, shooting.states(start), STRENGTHS[0], budget)
+    return closed.end.parameters if closed.converged else None
+
+
+def _root_mean_square(values: Array) -> float:
+    return math.sqrt(values @ values / max(len(values), 1))
+
+
+@lru_cache(maxsize=1)
+def _noise(shape: tuple[int, int]) -> Array:
+    """Always the same, and kept for the next of many records."""
+    return frozen(np.random.default_rng(1).standard_normal(shape))

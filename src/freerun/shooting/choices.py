@@ -11,7 +11,7 @@ from freerun.shooting.judge import EXACT, correlations
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem
 from freerun.shooting.search import repaired, solve
-from freerun.shooting.solve import Attempt, output_spreads, resume
+from freerun.shooting.solve import Attempt, resume
 
 # A ramp is clearly better when it lowers the cost by this many noise variances, which chance
 # does once in a hundred records with three more unknowns. Under coloured errors it takes more,
@@ -26,7 +26,7 @@ LEAST_NOISE = 1e-5
 def choose_and_solve(problem: Problem, plan: Plan) -> Attempt:
     """The best attempt. Its problem has the holds and weights that were chosen."""
     if plan.reweigh:
-        problem = problem.altered(weights=np.nan_to_num(1 / output_spreads(problem)))
+        problem = problem.altered(weights=np.nan_to_num(1 / problem.output_spreads))
     if problem.dynamics.is_continuous and problem.dynamics.inputs:
         attempt = _choose_holds(problem, plan)
     else:
@@ -87,6 +87,6 @@ def _inverse_noise(attempt: Attempt) -> Array:
     unknowns = (problem.limits.lower < problem.limits.upper).sum() + problem.free.sum()
     left = np.maximum(counts - unknowns / len(counts), 1.0)
     noise = np.maximum(
-        np.sqrt(np.nansum(squares, axis=0) / left), LEAST_NOISE * output_spreads(problem)
+        np.sqrt(np.nansum(squares, axis=0) / left), LEAST_NOISE * problem.output_spreads
     )
     return np.nan_to_num(1 / noise)

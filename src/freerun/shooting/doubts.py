@@ -9,7 +9,7 @@ from freerun.arrays import Array
 from freerun.shooting.judge import is_exact, is_white
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import GAP_CLOSED, Attempt, output_variance, shoot_once
+from freerun.shooting.solve import GAP_CLOSED, Attempt, shoot_once
 from freerun.shooting.uncertainty import Uncertainty
 
 # Two estimates this closely correlated, each less than its error from zero, are as good as one.
@@ -98,8 +98,8 @@ def trajectory_doubts(attempt: Attempt, simulated: Array, plan: Plan) -> Iterato
             'this fit to be trusted; use method="multiple" with more segments'
         )
     elif attempt.shooting.is_joined and attempt.gap <= GAP_CLOSED:
-        rerun = Shooting(attempt.shooting.problem).linearise(attempt.end.point)
-        if rerun.is_sensitive:
+        single = Shooting(attempt.shooting.problem)
+        if attempt.local.is_chaotic or single.linearise(attempt.end.point).is_sensitive:
             yield (
                 "the model is chaotic or unstable: a plain free run does not retrace the fitted "
                 "trajectory, so judge it by validate(data, horizon=...)"
@@ -113,7 +113,7 @@ def noise_doubts(attempt: Attempt, plan: Plan) -> Iterator[str]:
         return
     if is_exact(attempt) or (is_white(attempt) and not attempt.shooting.is_joined):
         return
-    predicted = shoot_once(Shooting(problem, predicting=True), attempt.end, plan.budget)
+    predicted = shoot_once(problem.predictor, attempt.end, plan.budget)
     is_better = predicted.cost * math.exp(PREDICTION_GAIN / problem.count) < attempt.cost
     if is_better and is_white(predicted):
         yield (
@@ -129,7 +129,7 @@ def weight_doubts(attempt: Attempt) -> Iterator[str]:
     names = problem.dynamics.outputs
     if len(names) == 1 or problem.weights is not None:
         return
-    if attempt.cost <= NOISELESS * output_variance(problem) * problem.count:
+    if attempt.cost <= NOISELESS * problem.output_variance * problem.count:
         return
     sizes = {
         name: math.sqrt(np.nanmean(errors**2))

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.shooting.problem import MOST_GROWTH, Problem, Shooting
-from freerun.shooting.solve import Attempt, Start, seed_nodes
+from freerun.shooting.attempt import Attempt, Start
+from freerun.shooting.joining import seed_nodes
+from freerun.shooting.problem import Problem, Shooting
 
 # A segment may magnify an error this much, or turn it through this angle, and stay near linear.
 SEGMENT_GROWTH, SEGMENT_TURN = 2.0, 1.0
@@ -20,25 +21,12 @@ FADED = 3.0
 
 def is_chaotic(attempt: Attempt) -> bool:
     """Whether the joined segments together magnify an error more than one run could bear."""
-    if not (attempt.shooting.is_joined and math.isfinite(attempt.cost)):
-        return False
-    ends = attempt.local.ends
-    factors, logarithm = ends[:, :, : ends.shape[1]], 0.0
-    while len(factors) > 1:
-        factors = _paired(factors)
-        sizes = np.abs(factors).max(axis=(1, 2), initial=0.0)
-        if not (0 < sizes.min() <= sizes.max() < math.inf):
-            # One segment that forgets its node says nothing of the others.
-            usable = (sizes > 0) & (sizes < math.inf)
-            factors, sizes = factors[usable], sizes[usable]
-        factors, logarithm = factors / sizes[:, None, None], logarithm + np.log(sizes).sum()
-    radius = np.abs(np.linalg.eigvals(factors)).max(initial=0.0)
-    return bool(radius > 0 and logarithm + math.log(radius) > math.log(MOST_GROWTH))
+    return attempt.shooting.is_joined and attempt.local.is_chaotic
 
 
 def segment_count(problem: Problem, start: Start) -> int:
     """The fewest segments, by halving, within which errors stay tame along the data."""
-    samples = int(problem.edges[-1])
+    samples = problem.length
     shooting = Shooting(problem, problem.divide(samples))
     swept = shooting.sweep(*shooting.split(seed_nodes(shooting, start)[0]))
     if not math.isfinite(swept.cost):

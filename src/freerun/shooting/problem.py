@@ -5,29 +5,34 @@ The unknowns are the parameters, and then each segment's first state: its node.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 
-from freerun.arrays import Array, Indices, Mask
+from freerun.arrays import Array, Indices
 from freerun.data.record import Data
 from freerun.display.progress import Meter
 from freerun.models.dynamics import Dynamics
 from freerun.models.opening import InitialRule, open_record, steady_state
 from freerun.numerics.bordered import Chain
 from freerun.numerics.gauss_newton import Bounds
-from freerun.numerics.jit import kernel
+from freerun.shooting.local import Entries, Local, tie
+from freerun.shooting.local import Penalty as Penalty
 from freerun.shooting.sharing import Sharing
+from freerun.shooting.sizes import spread
 from freerun.shooting.sweep import NO_SLOPES, Samples, Sweep, sweep
 from freerun.shooting.work import Work
 
 # The share of the outputs' energy that rounding alone can leave in a cost. Outputs that are all
 # zero get a floor too, or a fit would chase its cost into underflow.
 ROUNDING = 1e-28
-# Normal equations square a segment's growth, so beyond this they have few digits left.
-MOST_GROWTH = 1e5
+# Second slopes are differences over this share of a state's size.
+NUDGE = 1e-5
+# Kernels are compiled for a model's own sizes only up to this many states and parameters.
+MOST_UNROLLED = 7
 # Samples whose rows of the Jacobian are held at one time.
 JACOBIAN_BLOCK = 16_384
 
@@ -91,6 +96,7 @@ class Problem:
             factors = factors * trust
         self.samples = Samples(_stacked([each.drive for each in self.openings]), measured, factors)
         self.edges = np.array([0, *accumulate(map(len, records))], dtype=np.int64)
+        self.length = len(measured)
         self.first_states = np.array([opening.state for opening in self.openings])
         self.free = np.array([opening.free for opening in self.openings])
         self.floor = ROUNDING * (energy or ROUNDING)
@@ -104,6 +110,34 @@ class Problem:
         fed = [(state, k) for k, state in enumerate(dynamics.step.feedback.tolist()) if state >= 0]
         outputs = {dynamics.states[state][0]: k for state, k in fed}
         return {i: outputs[name] for i, (name, _) in enumerate(dynamics.states) if name in outputs}
+
+    @cached_property
+    def output_spreads(self) -> Array:
+        """The `spread` of each output's measurements; NaN if it has none."""
+        return spread(self.samples.measured)
+
+    @cached_property
+    def output_variance(self) -> float:
+        """The mean variance of the outputs, as weighted."""
+        squares = [
+            size * size for size in (self.output_spreads * self._factors).tolist() if size > 0
+        ]
+        return sum(squares) / len(squares) if squares else math.nan
+
+    @property
+    def predictor(self) -> "Shooting":
+        """The same records, judged by their one-step errors."""
+        return Shooting(self, predicting=True)
+
+    def clip(self, point: Array) -> Array:
+        """The nearest point within the parameters' limits."""
+        return point if self.bounds is None else self.bounds.clip(point)
+
+    def remeasured(self, measured: Array) -> "Problem":
+        """With other noise on the same measurements. The records and first states stay."""
+        other = copy(self)
+        other.samples = replace(self.samples, measured=measured)
+        return other
 
     def altered(
         self,
@@ -160,55 +194,20 @@ class Problem:
         return np.concatenate([*starts, self.edges[-1:]])
 
 
-@dataclass(frozen=True)
-class Penalty:
-    """The cost of the gap g before each node: strength x unit x (g + shift)^2."""
-
-    strength: float
-    unit: Array  # per state: what makes a gap count like a residual
-    shifts: Array  # per node and state
-
-
-@dataclass(frozen=True)
-class Local:
-    """The problem linearised at one point, in the form that the Gauss-Newton loop takes."""
-
-    point: Array
-    cost: float
-    misfit: float  # the cost without the penalty
-    gaps: Array
-    chain: Chain
-    ends: Array
-
-    @cached_property
-    def is_sensitive(self) -> bool:
-        """Whether some segment amplifies a change of its node more than the solver can resolve."""
-        order = self.ends.shape[1]
-        growth = self.ends[:, :, :order]
-        size = np.abs(growth).max(initial=0.0)
-        if not (math.isfinite(self.cost) and math.isfinite(size)):
-            return True
-        # Eigenvalues do not depend on the states' units; the size is only a cheap bound on them.
-        return order * size > MOST_GROWTH and np.abs(np.linalg.eigvals(growth)).max() > MOST_GROWTH
-
-    @cached_property
-    def gradient(self) -> Array:
-        """By the parameters, which alone have bounds."""
-        return self.chain.gradient()
-
-    def step(self, damping: float, held: Mask) -> tuple[Array, float]:
-        """The damped step, and the decrease in cost that it predicts."""
-        return self.chain.step(damping, held)
-
-
 class Shooting:
     """A problem cut into segments. By default each record is one: single shooting.
 
     When `predicting`, the errors are those of one-step prediction and not of the free run.
+    `unrolled` asks for kernels compiled for the model's sizes, which a small model repays.
     """
 
     def __init__(
-        self, problem: Problem, edges: Indices | None = None, *, predicting: bool = False
+        self,
+        problem: Problem,
+        edges: Indices | None = None,
+        *,
+        predicting: bool = False,
+        unrolled: bool = False,
     ) -> None:
         self.problem, self.predicting = problem, predicting
         self.edges = problem.edges if edges is None else edges
@@ -216,6 +215,7 @@ class Shooting:
         self.segments, order = len(self.edges) - 1, len(problem.dynamics.states)
         self.is_joined = self.segments > len(self.firsts)
         self._shared = len(problem.names)
+        self.unrolled = unrolled and order + self._shared <= MOST_UNROLLED
         self._steady = [k for k, opening in enumerate(problem.openings) if opening.steady]
         self.free = problem.free
         if predicting:
@@ -225,8 +225,8 @@ class Shooting:
                 for state, output in problem.measuring.items():
                     sample = problem.dynamics.states[state][1]
                     free[state] &= sample >= len(record) or math.isnan(record.y[sample, output])
-        self._entry_stiffness = np.where(self.free, 0.0, np.inf)
-        self._no_links = np.zeros((len(self.firsts), order, order + self._shared + 1))
+        no_links = np.zeros((len(self.firsts), order, order + self._shared + 1))
+        self._entries = Entries(self.firsts, no_links, np.where(self.free, 0.0, np.inf))
         self._no_gaps = np.zeros((0, order))
         self._no_unit = np.zeros(order)
         self._latest: tuple[Array, Sweep] | None = None
@@ -235,27 +235,42 @@ class Shooting:
         """The parameters and the nodes, as views."""
         return point[: self._shared], point[self._shared :].reshape(self.segments, -1)
 
+    def along(self, parameters: Array, path: Array) -> Array:
+        """The point whose nodes lie on a path of states, one before each sample."""
+        nodes = path if len(path) == self.segments else path[self.edges[:-1]]
+        return np.concatenate([parameters, nodes.ravel()])
+
     def linearise(self, point: Array, penalty: Penalty | None = None) -> Local:
         """The cost and its quadratic model. Several segments in a record need a `penalty`."""
-        problem, entry_links = self.problem, self._no_links
+        entries = self._entries
         if self._steady:
-            point, entry_links = self._settle(point)
-        problem.meter.tick()
-        parameters, nodes = self.split(point)
-        # A stage begins where the last one ended, and only the penalty is new.
-        latest = self._latest
-        swept = latest[1] if latest and latest[0] is point else self.sweep(parameters, nodes)
-        if penalty is not None:
-            self._latest = point, swept
+            point, entries = self._settle(point)
+        self.problem.meter.tick()
+        swept = self._sweep_at(point)
         if penalty is None or not math.isfinite(swept.cost):
-            chain = Chain(swept.moments, entry_links, self._entry_stiffness, self._no_unit)
+            chain = Chain(swept.moments, entries.links, entries.stiffness, self._no_unit)
             return Local(point, swept.cost, swept.cost, self._no_gaps, chain, swept.ends)
-        links, gaps, stiffness = np.empty_like(swept.ends), *np.empty((2, *nodes.shape))
-        entries = self.firsts, entry_links, self._entry_stiffness
-        prices = penalty.strength * penalty.unit
-        price = _link(swept.ends, nodes, *entries, prices, penalty.shifts, links, gaps, stiffness)
-        chain = Chain(swept.moments, links, stiffness, penalty.unit)
-        return Local(point, swept.cost + price, swept.cost, gaps, chain, swept.ends)
+        return tie(point, swept, self.split(point)[1], entries, penalty, self.unrolled)
+
+    def curvature(self, point: Array, sizes: Array) -> Array | None:
+        """For a `Penalty`, by differences. An integrator's runs are too dear and rough for that."""
+        swept = self._sweep_at(point)
+        if self.problem.dynamics.is_continuous or not math.isfinite(swept.cost):
+            return None
+        parameters, nodes = self.split(point)
+        curvature = np.zeros((*nodes.shape, len(sizes)))
+        for state, nudge in enumerate((NUDGE * sizes).tolist()):
+            moved = nodes.copy()
+            moved[:, state] += nudge
+            if math.isfinite((beside := self.sweep(parameters, moved)).cost):
+                curvature[..., state] = (beside.ends[..., state] - swept.ends[..., state]) / nudge
+        return curvature
+
+    def _sweep_at(self, point: Array) -> Sweep:
+        # A stage begins where the last one ended, and only the penalty is new.
+        if self._latest is None or self._latest[0] is not point:
+            self._latest = point, self.sweep(*self.split(point))
+        return self._latest[1]
 
     def sweep(self, parameters: Array, nodes: Array) -> Sweep:
         """One pass over all segments."""
@@ -316,6 +331,7 @@ class Shooting:
             edges,
             predicting=self.predicting,
             counting=self.problem.dynamics.is_continuous,
+            unrolled=self.unrolled,
             tangents=tangents,
             jacobian=rows,
         )
@@ -359,9 +375,9 @@ class Shooting:
             )
         return outputs
 
-    def _settle(self, point: Array) -> tuple[Array, Array]:
+    def _settle(self, point: Array) -> tuple[Array, Entries]:
         """Put the records that start steady at their equilibria, tied to the parameters."""
-        point, links = point.copy(), self._no_links.copy()
+        point, links = point.copy(), self._entries.links.copy()
         parameters, nodes = self.split(point)
         for k in self._steady:
             slots = self.problem.sharing.slots[k]
@@ -369,34 +385,4 @@ class Shooting:
                 self.problem.dynamics, parameters[slots], self.problem.openings[k]
             )
             nodes[self.firsts[k]], links[k][:, len(state) + slots] = state, slopes
-        return point, links
-
-
-@kernel
-def _link(
-    ends: Array,
-    nodes: Array,
-    firsts: Indices,
-    entry_links: Array,
-    entry_stiffness: Array,
-    prices: Array,
-    shifts: Array,
-    links: Array,
-    gaps: Array,
-    stiffness: Array,
-) -> float:
-    """Tie each node to the end of the segment before, and return what the gaps cost."""
-    count, order, size = ends.shape
-    cost, record = 0.0, 0
-    for node in range(count):
-        enters = record < len(firsts) and firsts[record] == node
-        for i in range(order):
-            for j in range(size - 1):
-                links[node, i, j] = entry_links[record, i, j] if enters else ends[node - 1, i, j]
-            gap = 0.0 if enters else ends[node - 1, i, size - 1] - nodes[node, i]
-            shifted = gap + shifts[node, i]
-            gaps[node, i], links[node, i, size - 1] = gap, shifted
-            stiffness[node, i] = entry_stiffness[record, i] if enters else prices[i]
-            cost += prices[i] * shifted * shifted
-        record += enters
-    return cost
+        return point, replace(self._entries, links=links)

@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from freerun.numerics.gauss_newton import TOLERANCE
+from freerun.shooting.chaos import follow_chaos, repair, sample_by_sample
 from freerun.shooting.explore import Explorer
 from freerun.shooting.growth import is_chaotic, segment_count
-from freerun.shooting.judge import EXACT, best_of, is_exact, is_white
+from freerun.shooting.judge import EXACT, WHITE_CORRELATION, best_of, is_exact, is_white
 from freerun.shooting.plan import Plan as Plan
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.repair import repair
 from freerun.shooting.solve import (
     Attempt,
     Start,
     approach,
     as_single,
     finish,
-    output_spreads,
     resume,
     shoot_from_rest,
     shoot_once,
@@ -40,6 +40,8 @@ SURPRISE = 1.5
 # With noise on the output alone, the true free run beats the best one-step prediction. The slack
 # is for chance.
 COST_SLACK = 1.05
+# A free run that costs this many times the one-step errors has lost the record, perhaps to chaos.
+LOST = 2.0
 # Outputs whose spreads differ by this factor count a hundredfold apart.
 UNEQUAL = 10.0
 # Weights can move the best minimum elsewhere only if the model does not suit the data. That shows
@@ -58,22 +60,27 @@ def solve(problem: Problem, plan: Plan) -> Attempt:
     else:
         start = _first_estimate(problem, plan)
     if plan.penalty is not None:
-        segments = plan.segments or int(problem.edges[-1])
+        segments = plan.segments or problem.length
         return shoot_penalised(problem, segments, start, plan.budget, plan.penalty)
     if plan.method == "multiple":
         return repaired(best_of(list(_segmented(problem, start, plan))), plan)
     if plan.method == "single":
         return shoot_from_rest(Shooting(problem), start, plan.budget)
-    return shoot_once(Shooting(problem, predicting=True), start, plan.budget)
+    return shoot_once(problem.predictor, start, plan.budget)
 
 
 def repaired(attempt: Attempt, plan: Plan) -> Attempt:
     """The attempt, on better branches if it is chaotic and there are any."""
-    if plan.budget is not None or not is_chaotic(attempt) or attempt.local.is_sensitive:
+    if plan.budget is not None or attempt.folds is not None or not is_chaotic(attempt):
         return attempt
-    return (
-        attempt if is_exact(attempt) and attempt.converged else best_of([attempt, repair(attempt)])
-    )
+    if attempt.local.is_sensitive or (is_exact(attempt) and attempt.converged):
+        return attempt
+    repaired = repair(attempt, _precision(attempt.shooting.problem))
+    return best_of([replace(attempt, folds=repaired.folds), repaired])
+
+
+def _precision(problem: Problem) -> float:
+    return PRECISION**2 / problem.count
 
 
 def _first_estimate(problem: Problem, plan: Plan) -> Start:
@@ -95,8 +102,10 @@ def _search_then_finish(problem: Problem, plan: Plan) -> Attempt:
     found = _search(head, plan)
     problem.meter.stage("finishing", 1, 2)
     if found.shooting.is_joined:
-        segments = int(found.shooting.segments * problem.edges[-1] // head.edges[-1])
-        finished = repaired(shoot_segments(problem, segments, found.end, plan.budget), plan)
+        segments = found.shooting.segments * problem.length // head.length
+        followed = _followed(problem, found.end, plan) if segments == problem.length else None
+        finished = followed or shoot_segments(problem, segments, found.end, plan.budget)
+        finished = repaired(finished, plan)
     else:
         finished = finish(Shooting(problem), found.end, plan.budget)
     expected = SURPRISE * found.cost * problem.count / head.count + EXACT * problem.floor
@@ -114,7 +123,7 @@ def _search(problem: Problem, plan: Plan) -> Attempt:
 def _search_flow(problem: Problem, plan: Plan) -> Attempt:
     """Where one output dwarfs another, the cost has flat valleys; so search with them level."""
     given = _given(problem, plan) if plan.start else None
-    sizes = output_spreads(problem)
+    sizes = problem.output_spreads
     if problem.weights is not None or np.nanmax(sizes) < UNEQUAL * np.nanmin(sizes):
         return Explorer(problem, plan).search(given)
     level = Explorer(problem.altered(weights=np.nan_to_num(1 / sizes)), plan).search(given)
@@ -127,12 +136,15 @@ def _search_flow(problem: Problem, plan: Plan) -> Attempt:
 def _search_map(problem: Problem, plan: Plan) -> Attempt:
     predictions = one_step_fits(problem, plan.text)
     starts = [prediction.end for prediction in predictions]
-    attempts = list(_attempts(problem, [_given(problem, plan)], plan) if plan.start else ())
-    for attempt in _attempts(problem, starts, plan):
+    given, usual = [_given(problem, plan)] if plan.start else [], predictions[0].cost
+    attempts = list(_attempts(problem, given, usual, plan))
+    for attempt in _attempts(problem, starts, usual, plan):
         attempts.append(attempt)
         best = best_of(attempts)
-        reach = COST_SLACK * predictions[0].cost + EXACT * problem.floor
-        if best.is_sound and best.cost <= reach and is_white(best):
+        reach = COST_SLACK * usual + EXACT * problem.floor
+        # Other starts cannot follow chaos, so they are not tried for a correlation of chance.
+        limit = WHITE_CORRELATION if best.folds is None else MISFIT_CORRELATION
+        if best.is_sound and best.cost <= reach and is_white(best, limit):
             return best
     if plan.segments is None:
         single = Shooting(problem)
@@ -146,16 +158,28 @@ def _search_map(problem: Problem, plan: Plan) -> Attempt:
     return best_of(attempts)
 
 
-def _attempts(problem: Problem, starts: list[Start], plan: Plan) -> Iterator[Attempt]:
+def _attempts(problem: Problem, starts: list[Start], usual: float, plan: Plan) -> Iterator[Attempt]:
+    """`usual` is the least one-step cost."""
     single = Shooting(problem)
     for rank, start in enumerate(starts):
         if plan.segments is None:
-            yield shoot_once(single, start, plan.budget, PRECISION**2 / problem.count)
+            run = single.linearise(start.point)
+            is_lost = not run.cost < LOST * usual or run.is_sensitive
+            if rank < SEGMENTED_STARTS and is_lost and (found := _followed(problem, start, plan)):
+                yield found if found.local.is_chaotic else as_single(found, plan.budget)
+            yield shoot_once(single, start, plan.budget, _precision(problem))
         if rank < SEGMENTED_STARTS and problem.dynamics.states:
             for attempt in _segmented(problem, start, plan):
                 yield as_single(attempt, plan.budget) if plan.segments is None else attempt
         elif plan.segments is not None:
             yield from _segmented(problem, start, plan)
+
+
+def _followed(problem: Problem, start: Start, plan: Plan) -> Attempt | None:
+    if plan.budget is not None or problem.dynamics.is_continuous:
+        return None
+    shooting = sample_by_sample(problem)
+    return follow_chaos(shooting, start, _precision(problem)) if shooting.is_joined else None
 
 
 def _segmented(problem: Problem, start: Start, plan: Plan) -> Iterator[Attempt]:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.shooting.attempt import Start
+from freerun.shooting.joining import seed_nodes
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import Start, seed_nodes
 
 
 def costs_along(problem: Problem, points: Array, segments: int) -> Array:

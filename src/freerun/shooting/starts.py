@@ -10,7 +10,7 @@ from freerun.arrays import Array
 from freerun.models.formula.check import Channels, check
 from freerun.numerics.gauss_newton import Bounds
 from freerun.shooting.magnitudes import balance
-from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.problem import Problem
 from freerun.shooting.solve import Attempt, Start, approach, shoot_once
 
 DESIGN_SIZE, SCALED_STARTS = 12, 4
@@ -122,7 +122,7 @@ def one_step_fits(
     tolerance: float = START_TOLERANCE,
 ) -> list[Attempt]:
     """The distinct minima of the one-step error, best first. `text` adds starts on its scale."""
-    predictor = Shooting(problem, predicting=True)
+    predictor = problem.predictor
     is_linear = problem.dynamics.is_regression and problem.count == problem.samples.measured.size
     fits = []
     for parameters in design(problem):

@@ -14,8 +14,9 @@ from freerun.arrays import Array, Indices, frozen
 from freerun.models.dynamics import CACHED_FORMULAS
 from freerun.models.ode.layout import BUDGET_COLUMN
 from freerun.models.step import NO_FEEDBACK, Offsets, Step, call_step
-from freerun.numerics.jit import kernel
+from freerun.numerics.jit import inlined, kernel
 from freerun.numerics.lanes import LANES, add_scaled, load, store, zeros
+from freerun.numerics.unrolled import Constant, constant
 
 # Rows gathered before their products are summed: few enough to stay in the first cache.
 BLOCK = 64
@@ -23,6 +24,8 @@ BLOCK = 64
 FORGOTTEN = 1e-60
 
 NO_SLOPES = np.zeros((0, 0, 0))
+_Constants = tuple[Constant, Constant, Constant, Constant]
+_ANY_SIZES: _Constants = (), (), (), ()
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Samples:
         return self.weights if self.weights.strides[0] else self.weights[:1].copy()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Sweep:
     """Per segment, over the columns (first state, parameters, value)."""
 
@@ -60,11 +63,11 @@ class _Layout:
     an identity, which stands for the parameters' own slopes; then the sums; then the block.
     """
 
-    stride: int
     identity: int
     # The chain rule as one flat loop per turn, since nested short loops cost more than their work.
     # An instruction is (result that scales, offset to read, offset to write, ends the sum).
     program: Offsets
+    constants: _Constants  # the order, the width, the outputs and the program's length
 
 
 @lru_cache(maxsize=CACHED_FORMULAS)
@@ -83,7 +86,9 @@ def _layout(step: Step, order: int, width: int) -> _Layout:
                 source = (before if column < order else 2 * half) + column * stride
                 target = after + row * stride + lane
                 program.append((result, source + lane, target, rank >= len(here)))
-    return _Layout(stride, 2 * half, np.array(program, dtype=np.uint64).reshape(2, -1, 4))
+    outputs, length = len(step.output_rows), len(program) // 2
+    constants = constant(order), constant(width), constant(outputs), constant(length)
+    return _Layout(2 * half, np.array(program, dtype=np.uint64).reshape(2, -1, 4), constants)
 
 
 def sweep(
@@ -95,6 +100,7 @@ def sweep(
     *,
     predicting: bool = False,
     counting: bool = False,
+    unrolled: bool = False,
     tangents: Array = NO_SLOPES,
     jacobian: Array = NO_SLOPES,
 ) -> Sweep:
@@ -102,7 +108,8 @@ def sweep(
 
     `tangents` are the nodes' own slopes by the parameters. `jacobian`, if given, receives the
     slopes by the parameters as `(outputs, samples from the first edge on, parameters)`.
-    `counting` asks for the steps that differential equations take.
+    `counting` asks for the steps that differential equations take, and `unrolled` for code that is
+    compiled for these sizes.
     """
     count, order = nodes.shape
     size = order + len(parameters) + 1
@@ -110,10 +117,10 @@ def sweep(
     layout = _layout(step, order, size - 1)
     steps = np.zeros(int(counting))
     cost = _sweep(
+        *(layout.constants if unrolled else _ANY_SIZES),
         step.address,
         step.context,
         np.zeros(step.rows + len(step.entries) + 1),
-        layout.stride,
         layout.identity,
         layout.program,
         step.output_rows,
@@ -133,7 +140,7 @@ def sweep(
     return Sweep(cost, moments, ends, steps.item() if counting else 0.0)
 
 
-@kernel
+@inlined
 def _accumulate(work: Array, block: int, filled: int, sums: int, size: int, stride: int) -> None:
     """Add the products of a block's rows to the upper triangle of the sums, four rows at a time."""
     for i in range(0, size, 4):
@@ -155,10 +162,13 @@ def _accumulate(work: Array, block: int, filled: int, sums: int, size: int, stri
 
 @kernel
 def _sweep(
+    known_order: Constant,
+    known_width: Constant,
+    known_outputs: Constant,
+    known_length: Constant,
     address: int,
     context: int,
     results: Array,
-    stride: int,
     identity: int,
     program: Offsets,
     output_rows: Offsets,
@@ -175,8 +185,12 @@ def _sweep(
     jacobian: Array,
     steps: Array,
 ) -> float:
-    order, outputs = nodes.shape[1], len(output_rows)
-    width = order + len(parameters)
+    order, outputs = len(known_order) or nodes.shape[1], len(known_outputs) or len(output_rows)
+    width, length = (
+        len(known_width) or order + len(parameters),
+        len(known_length) or len(program[0]),
+    )
+    stride = (width // LANES + 1) * LANES
     sums, block = identity + stride * stride, identity + 2 * stride * stride
     work = np.zeros(block + (BLOCK + outputs + 1) * stride)
     work = work[-(np.int64(work.ctypes.data) // 8) % LANES :]  # rows start on cache lines
@@ -205,7 +219,7 @@ def _sweep(
             if len(steps):
                 steps[0] += drive[sample, BUDGET_COLUMN] - arguments[width + BUDGET_COLUMN]
             turn, now, total = np.uint64(now > 0), identity // 2 - now, zeros()
-            for i in range(program.shape[1]):
+            for i in range(length):
                 slope = results[program[turn, i, 0]]
                 total = add_scaled(total, slope, load(work, program[turn, i, 1]))
                 if program[turn, i, 3]:
@@ -246,6 +260,7 @@ def _sweep(
         for i in range(width + 1):
             for j in range(i, width + 1):
                 moments[segment, i, j] = moments[segment, j, i] = work[sums + i * stride + j]
-                work[sums + i * stride + j] = 0.0
+            for lane in range(0, stride, LANES):
+                store(work, sums + i * stride + lane, zeros())
         cost += moments[segment, width, width]
     return cost

@@ -14,10 +14,9 @@ import numpy as np
 from freerun.arrays import Array, Indices, Mask
 from freerun.numerics.autoregression import Autoregression, Colouring, fit_autoregression
 from freerun.numerics.dense import invert_information
-from freerun.shooting.solve import Attempt
+from freerun.shooting.attempt import Attempt
+from freerun.shooting.joining import CLOSED_STRENGTH
 
-# Stiff enough to stand for exact links, with four digits to spare against chaotic growth.
-CLOSED_STRENGTH = 1e12
 # A parameter that keeps less of its information than this beside the initial states has none.
 ABSORBED = 1e-12
 # Information below this has no inverse among the doubles.
@@ -43,7 +42,7 @@ def assess(attempt: Attempt) -> Uncertainty:
     """The uncertainty at the end of an attempt."""
     shooting, local = attempt.shooting, attempt.local
     problem = shooting.problem
-    if attempt.penalty is not None:
+    if attempt.penalty is not None and attempt.penalty.strength != CLOSED_STRENGTH:
         local = shooting.linearise(local.point, replace(attempt.penalty, strength=CLOSED_STRENGTH))
     reduction = local.chain.reduce()
     is_free = problem.limits.lower < problem.limits.upper
@@ -60,14 +59,16 @@ def assess(attempt: Attempt) -> Uncertainty:
     if len(noises) == 1 and noises[0].order == 0:
         cov = inflation * noises[0].variance * inverse
     else:
-        filling = _gradient_variance(attempt, reduction.tangents, residuals, noises)
+        filling = _gradient_variance(
+            attempt, reduction.tangents(shooting.segments), residuals, noises
+        )
         cov = inflation * inverse @ filling @ inverse
     cov *= both_free
 
     mean_square = inflation * attempt.cost / problem.count
     variances = np.array([reduction.node_variances(node) for node in shooting.firsts])
     variances[np.isfinite(variances)] *= mean_square
-    tangents = reduction.tangents[shooting.firsts]
+    tangents = reduction.tangents(shooting.firsts[-1] + 1)[shooting.firsts]
     variances += (tangents @ cov * tangents).sum(axis=2)
     undetermined &= is_free
     cov[undetermined, undetermined] = np.inf

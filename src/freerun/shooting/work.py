@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from freerun.arrays import Array
 
 if TYPE_CHECKING:
-    from freerun.shooting.problem import Local
+    from freerun.shooting.local import Local
 
 
 class Work:

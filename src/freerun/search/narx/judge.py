@@ -13,7 +13,8 @@ from freerun.display.progress import Meter
 from freerun.models.polynomial import Polynomials
 from freerun.numerics.gauss_newton import Bounds, minimise
 from freerun.search.narx.subset import Quadratic
-from freerun.shooting.problem import Local, Penalty, Problem, Shooting
+from freerun.shooting.local import Local, Penalty
+from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.sweep import sweep
 
 # A mean square error, in units of the output's variance, below which a fit counts as exact.
@@ -192,8 +193,7 @@ class Judge:
         if self.strength is None:
             return shooting.linearise(point)
         unit = np.repeat(self.weights**2, self.family.order)
-        shifts = np.zeros((shooting.segments, len(unit)))
-        return shooting.linearise(point, Penalty(self.strength, unit, shifts))
+        return shooting.linearise(point, Penalty(self.strength, unit))
 
 
 def _complete_rows(outputs: Array, order: int) -> Array:

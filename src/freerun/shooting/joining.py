@@ -1,0 +1,176 @@
+"""Closes the gaps between segments.
+
+An augmented Lagrangian starts with a weak penalty on the gaps, under which the cost is smooth and
+the nodes stay near the data. Each stage then moves the gaps that are left into the multipliers and
+stiffens the penalty. Once the gaps are narrow, one full step does for a stage, with multipliers
+from that step itself: Newton's method on the problem with its gaps closed. If that goes astray,
+the stages carry on.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from freerun.arrays import Array, Mask
+from freerun.numerics.bordered import NONE_HELD
+from freerun.numerics.gauss_newton import (
+    FIRST_DAMPING,
+    LEAST_DAMPING,
+    MAX_ITERATIONS,
+    TOLERANCE,
+    Solution,
+    minimise,
+)
+from freerun.shooting.attempt import Attempt, Start
+from freerun.shooting.local import Local, Penalty
+from freerun.shooting.problem import Shooting
+from freerun.shooting.sizes import spread
+
+# At first a gap counts as much as a residual. Larger factors jump to worse minima on chaotic maps.
+FIRST_STRENGTH, STIFFENING, MOST_STRENGTH = 1.0, 5.0, 1e16
+# In standard deviations of the state: what the stages aim for, and what still counts as joined.
+GAP_TARGET, GAP_CLOSED = 1e-10, 1e-8
+# While the gaps are wider than this, the next stage moves the minimum anyway.
+ROUGH_GAP, ROUGH_TOLERANCE, ROUGH_ITERATIONS = 1e-6, 1e-6, 50
+# Gaps this narrow leave the branches decided, so the penalty may then stiffen faster.
+NARROW_GAP, LATE_STIFFENING = 1e-2, 50.0
+# Stiff enough to stand for exact links, with four digits to spare against chaotic growth.
+CLOSED_STRENGTH = 1e12
+# Newton's method has gone astray after so many steps, or if it widens the gaps so many times.
+NEWTON_STEPS, ASTRAY = 15, 10.0
+
+
+def seed_nodes(shooting: Shooting, start: Start) -> tuple[Array, Array]:
+    """A first point for these segments, and the states along which its nodes lie."""
+    # The predictor's states are the measurements where there are any, and the model's elsewhere.
+    path = shooting.problem.predictor.states(start.point)
+    path[~np.isfinite(path)] = 0.0
+    return shooting.along(start.parameters, path), path
+
+
+class Stage:
+    """A linearisation that keeps its step, where that is as good as undamped."""
+
+    def __init__(self, local: Local, is_rough: bool) -> None:
+        self.local, self.point, self.cost = local, local.point, local.cost
+        self._is_rough = is_rough
+        self._undamped: tuple[Array, float] | None = None
+
+    @property
+    def gradient(self) -> Array:
+        return self.local.gradient
+
+    @property
+    def ahead(self) -> Array:
+        """The point, after the step that was too short to be worth a trial."""
+        return self.point + self._undamped[0] if self._undamped else self.point
+
+    def step(self, damping: float, held: Mask) -> tuple[Array, float]:
+        if damping == LEAST_DAMPING and self._undamped and not len(held):
+            return self._undamped
+        found = self.local.chain.step(damping, held)
+        # A stage that only leads to another may take slight damping for none.
+        if self._is_rough and damping <= FIRST_DAMPING and not len(held):
+            self._undamped = found
+        return found
+
+
+def descend(
+    shooting: Shooting, point: Array, penalty: Penalty, trials: int, tolerance: float
+) -> Solution[Stage]:
+    """One stage: the minimum under one penalty."""
+    problem = shooting.problem
+    linearise = problem.work.rationed(lambda at: shooting.linearise(at, penalty))
+    found = minimise(
+        lambda at: Stage(linearise(at), tolerance > TOLERANCE),
+        point,
+        problem.bounds,
+        max_iterations=trials,
+        tolerance=tolerance,
+        floor=problem.floor * max(penalty.strength, 1.0),
+    )
+    return replace(found, converged=False) if problem.work.is_spent else found
+
+
+def close_gaps(
+    shooting: Shooting,
+    point: Array,
+    path: Array,
+    strength: float,
+    budget: int | None,
+    ceiling: float = math.inf,
+) -> Attempt:
+    """The stages, from a penalty of `strength` on."""
+    problem = shooting.problem
+    multipliers = np.zeros((shooting.segments, path.shape[1]))
+    gap, iterations, sizes = math.inf, 0, spread(path)
+    while True:
+        penalty = Penalty(strength, problem.output_variance / sizes**2, multipliers)
+        is_rough = gap > ROUGH_GAP
+        trials = ROUGH_ITERATIONS if is_rough else MAX_ITERATIONS
+        trials = trials if budget is None else min(trials, budget - iterations)
+        tolerance = ROUGH_TOLERANCE if is_rough else TOLERANCE
+        solution = descend(shooting, point, penalty, trials, tolerance)
+        local, iterations = solution.local.local, iterations + solution.iterations
+        if not math.isfinite(local.cost):
+            return Attempt(shooting, local, iterations, False, math.inf, penalty)
+        point, was_wide = local.point, gap > NARROW_GAP
+        if was_wide:
+            sizes = np.nan_to_num(spread(shooting.states(point)), nan=1.0)
+        gap = widest(local, sizes)
+        is_spent = strength > MOST_STRENGTH or iterations == budget or local.misfit > ceiling
+        if (gap <= GAP_TARGET and not is_rough) or is_spent or problem.work.is_spent:
+            converged = solution.converged and gap <= GAP_CLOSED
+            return Attempt(shooting, local, iterations, converged, gap, penalty)
+        multipliers = multipliers + strength * penalty.unit * local.gaps
+        if was_wide and gap <= NARROW_GAP and solution.converged:
+            steps = NEWTON_STEPS if budget is None else min(NEWTON_STEPS, budget - iterations)
+            penalty = replace(penalty, multipliers=multipliers)
+            closed = snap(shooting, point, penalty, sizes, steps, TOLERANCE)
+            if closed.converged:
+                return replace(closed, iterations=iterations + closed.iterations)
+        strength *= STIFFENING if gap > NARROW_GAP else LATE_STIFFENING
+
+
+def snap(
+    shooting: Shooting, point: Array, penalty: Penalty, sizes: Array, steps: int, tolerance: float
+) -> Attempt:
+    """Newton's method from narrow gaps. It stiffens `penalty` before each of its `steps`."""
+    problem, limit = shooting.problem, math.inf
+    for done in range(steps + 1):
+        penalty = stiffened(penalty)
+        local = shooting.linearise(point, penalty)
+        gap = widest(local, sizes)
+        limit = min(limit, ASTRAY * max(gap, NARROW_GAP))
+        if not gap < limit or problem.work.is_spent:
+            break
+        point, pulled, predicted = newton_step(shooting, local, penalty)
+        if gap <= GAP_TARGET and abs(predicted) <= tolerance * local.misfit + problem.floor:
+            return Attempt(shooting, local, done, True, gap, penalty)
+        penalty = pulled
+    return Attempt(shooting, local, done, False, gap, penalty)
+
+
+def stiffened(penalty: Penalty) -> Penalty:
+    """For the next of Newton's steps. A leap to exact links could cross a fold."""
+    strength = min(penalty.strength * LATE_STIFFENING, CLOSED_STRENGTH)
+    return Penalty(strength, penalty.unit, penalty.multipliers, penalty.curvature)
+
+
+def newton_step(shooting: Shooting, local: Local, penalty: Penalty) -> tuple[Array, Penalty, float]:
+    """The next point, the penalty with its multipliers, and the decrease that is predicted."""
+    bounds, held = shooting.problem.bounds, NONE_HELD
+    if bounds is not None and bounds.touches(local.point):
+        held = bounds.blocked(local.point, -local.gradient)
+    pulls = np.empty_like(local.gaps)
+    step, predicted = local.chain.step(LEAST_DAMPING, held, pulls=pulls)
+    pulled = Penalty(penalty.strength, penalty.unit, pulls, penalty.curvature)
+    return shooting.problem.clip(local.point + step), pulled, predicted
+
+
+def widest(local: Local, sizes: Array) -> float:
+    """The largest gap, in standard deviations of its state."""
+    if not math.isfinite(local.cost):
+        return math.inf
+    return float((np.abs(local.gaps) / sizes).max(initial=0.0))
