@@ -13,16 +13,16 @@ from freerun.linear.chart import Chart
 from freerun.linear.constrained import Limits
 from freerun.linear.growth import unstable_if_better
 from freerun.linear.instrumental import mirrored, with_cutoff
-from freerun.linear.modes import WHITE, is_certain, only_noise
+from freerun.linear.modes import is_certain, only_noise
 from freerun.linear.moves import cutoffs_for
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
 from freerun.linear.rules import Found, candidate_rules, choose_rule
 from freerun.linear.runs import Run, Series
 from freerun.linear.search import Search
-from freerun.linear.strategy import SEARCHED, approached, best_fit, short_views
+from freerun.linear.strategy import best_fit
 from freerun.linear.structure import Path, Structure
-from freerun.numerics.correlation import colour_score
+from freerun.linear.views import SEARCHED, VIEW, approached, beginning, carried_over, short_views
 
 # An estimated delay leaves at least the rest of the longest record to show the response.
 LONGEST_DELAY = 0.75
@@ -126,11 +126,7 @@ class Block:
             found = self._converged(_reweighted(found))
         if self.request.noise is not None:
             found = self._with_noise(found, self.noise_orders(found), minima[1:])
-        elif (
-            self.guards_against_feedback
-            and not found.is_exact
-            and colour_score(found.errors) > WHITE
-        ):
+        elif self.guards_against_feedback and not (found.is_exact or found.is_white):
             found, feedback = self._against_feedback(found)
             notes += feedback
         outcome = self.limited(found, minima[1:])
@@ -254,6 +250,12 @@ class Block:
         """Plant and noise together, by the exact likelihood. With `others`, search further."""
         if not any(orders) or found.is_exact and self.request.noise == "auto":
             return found
+        if not found.problem.structure.anchored and (head := beginning(found.problem, VIEW)):
+            early = self._with_noise(Found(head, found.solution), orders, None)
+            if is_certain(early.problem, early.local):
+                whole = carried_over(early, found.problem, self.rules)
+                if whole is not None and whole.is_white:
+                    return colour.invertible(whole)
         problem, theta = colour.with_noise(found.problem, found.theta, orders)
         search = Search(problem)
         search.offer(theta)

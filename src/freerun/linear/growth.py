@@ -11,11 +11,10 @@ from dataclasses import replace
 
 from freerun.arrays import Array
 from freerun.linear.colour import fed_back
-from freerun.linear.modes import WHITE, is_certain
+from freerun.linear.modes import is_certain
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found, choose_rule, price
 from freerun.linear.structure import Rule
-from freerun.numerics.correlation import colour_score
 from freerun.numerics.polynomials import roots_of
 
 # The evidence: the errors become white, or the cost falls to this share of the stable model's.
@@ -38,7 +37,7 @@ def unstable_if_better(stable: Found, hints: Sequence[Array], rules: Sequence[Ru
     mild = problem.altered(growth="mild")
     anchored = problem.altered(growth="anchored", rule=with_states[-1]) if with_states else mild
     best, tried = stable, [0.0]
-    if not lone and colour_score(stable.errors) < WHITE:
+    if not lone and stable.is_white:
         return stable
     if _growth(problem, stable.theta) * problem.duration > -1:
         best = Found(mild, mild.refine(stable.theta, ITERATIONS, TOLERANCE))
@@ -57,7 +56,7 @@ def unstable_if_better(stable: Found, hints: Sequence[Array], rules: Sequence[Ru
     needed = DECISIVE
     if lone and not mild.can_run(best.theta):
         needed = IF_FED_BACK if fed_back(problem, stable.errors) else IF_BOUNDED
-    explained = colour_score(best.errors) < WHITE and (lone or is_certain(best.problem, best.local))
+    explained = best.is_white and (lone or is_certain(best.problem, best.local))
     if share > needed and not explained:
         note = (
             f"an unstable model would leave only {share:.0%} of this one's squared error, but "

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -88,29 +89,62 @@ def only_noise(problem: Problem, errors: Sequence[Array]) -> bool:
     return max(input_scores(problem, errors, range(1, LAGS + 1)), default=0.0) < UNRELATED
 
 
+class Verdict:
+    """Whether a minimum leaves anything to look for. Each question is answered when first asked."""
+
+    def __init__(self, problem: Problem, local: DenseLinearisation) -> None:
+        self.problem, self.local = problem, local
+
+    @cached_property
+    def is_white(self) -> bool:
+        """Whether white noise is left, or nothing."""
+        if not math.isfinite(self.local.cost):
+            return False
+        return self.local.cost < 1e3 * self.problem.floor or colour_score(self._errors) < WHITE
+
+    @cached_property
+    def is_certain(self) -> bool:
+        """Whether only noise is left, and every pole is needed and well determined."""
+        margin = min(self._margins, default=math.inf)
+        if not margin > 1:
+            return False
+        if self.is_white:
+            return True
+        if self.problem.structure.has_free_delay:
+            return False  # a response at another delay would pass for coloured noise
+        # Coloured errors may blur a pole as much as white ones at the peak of their spectrum.
+        spectrum = 1 / np.abs(np.fft.rfft(fit_autoregression(self._errors).polynomial, 512)) ** 2
+        blur = math.sqrt(spectrum.max() / spectrum.mean())
+        return margin > blur and only_noise(self.problem, self._errors)
+
+    def settles(self, group: int) -> bool:
+        """Whether this denominator needs no more searching, whatever the others do."""
+        return self.is_certain or (self._margins[group] > 1 and self.is_white)
+
+    @cached_property
+    def _errors(self) -> list[Array]:
+        return self.problem.errors(self.local.point)
+
+    @cached_property
+    def _margins(self) -> list[float]:
+        """By denominator, how much larger the noise could be with all its poles still sure."""
+        problem, groups = self.problem, range(len(self.problem.structure.orders))
+        if not math.isfinite(self.local.cost):
+            return [0.0] * max(len(groups), 1)
+        cov, determined = white_covariance(problem, self.local)
+        if not determined:
+            return [0.0] * max(len(groups), 1)
+        return [
+            min(map(_margin, modes_of(problem, self.local.point, cov, group)), default=math.inf)
+            for group in groups
+        ]
+
+
+def _margin(mode: Mode) -> float:
+    margin = min(mode.strength / STRONG, SHARP * abs(mode.pole) / (mode.spread or 1e-300))
+    return margin if margin > 0 else 0.0
+
+
 def is_certain(problem: Problem, local: DenseLinearisation) -> bool:
-    """Whether only noise is left, or nothing, and every pole is needed and well determined."""
-    if not math.isfinite(local.cost):
-        return False
-    cov, determined = white_covariance(problem, local)
-    groups = range(len(problem.structure.orders)) if determined else ()
-    modes = [mode for group in groups for mode in modes_of(problem, local.point, cov, group)]
-
-    def sure(doubt: float) -> bool:
-        return determined and all(
-            mode.strength > STRONG * doubt and mode.spread * doubt < SHARP * abs(mode.pole)
-            for mode in modes
-        )
-
-    if not sure(1.0):
-        return False
-    if local.cost < 1e3 * problem.floor:
-        return True
-    errors = problem.errors(local.point)
-    if colour_score(errors) < WHITE:
-        return True
-    if problem.structure.has_free_delay:
-        return False  # a response at another delay would pass for coloured noise
-    # Coloured errors may blur a pole as much as white ones at the peak of their spectrum.
-    spectrum = 1 / np.abs(np.fft.rfft(fit_autoregression(errors).polynomial, 512)) ** 2
-    return sure(math.sqrt(spectrum.max() / spectrum.mean())) and only_noise(problem, errors)
+    """See `Verdict.is_certain`."""
+    return Verdict(problem, local).is_certain

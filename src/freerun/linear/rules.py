@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.linear.modes import WHITE
 from freerun.linear.problem import Problem, Refined
 from freerun.linear.runs import Run
 from freerun.linear.structure import Rule
-from freerun.numerics.correlation import autocorrelation, chi_square_quantile
+from freerun.numerics.correlation import autocorrelation, chi_square_quantile, colour_score
 from freerun.numerics.dense import DenseLinearisation
 
 # Extra unknowns must gain what chance gives once in a hundred records.
@@ -54,6 +55,11 @@ class Found:
     def errors(self) -> list[Array]:
         """What the cost sums the squares of, by channel, at the measured samples."""
         return self.problem.errors(self.theta)
+
+    @cached_property
+    def is_white(self) -> bool:
+        """Whether the errors have no more colour than chance gives."""
+        return colour_score(self.errors) < WHITE
 
     @property
     def is_exact(self) -> bool:
@@ -108,8 +114,12 @@ def choose_rule(
     rules: Sequence[Rule],
     starts: Sequence[Array] = (),
     iterations: int = ITERATIONS,
+    known: Found | None = None,
 ) -> Found:
-    """The best of `rules`, given a fit under the last. `starts` are further minima to try."""
+    """The best of `rules`, given a fit under the last.
+
+    `starts` are further minima to try, and `known` is a fit under one of the other rules.
+    """
     if len(rules) == 1 or not math.isfinite(general.cost):
         return general
     problem = general.problem
@@ -120,10 +130,12 @@ def choose_rule(
         # rarely the plant's. Without the offset, the gain or a slow pole would take its place.
         rules = [rule for rule in rules if rule.offset]
 
+    layout = problem.layout
+    for_states = price(problem.count, layout.plant_size - layout.drift.stop, colour)
+    for_offsets = price(problem.count, layout.drift.stop - layout.offset.start, colour)
+
     def charge(rule: Rule) -> float:
-        states = sum(s.stop - s.start for s in problem.layout.initial.values()) * rule.has_states
-        offsets = (problem.layout.drift.stop - problem.layout.offset.start) * rule.offset
-        return price(problem.count, states, colour) + price(problem.count, offsets, colour)
+        return for_states * rule.has_states + for_offsets * rule.offset
 
     best, best_score = general, math.log(general.cost) + charge(rules[-1])
     for rule in sorted(rules[:-1], key=charge):
@@ -131,6 +143,10 @@ def choose_rule(
         delayed = rule.initial == "zero" and general.theta[problem.layout.delay].any()
         if affordable < general.cost * (1 + 1e-9) and not delayed:
             continue  # even the general fit's cost would not win at this price
+        if known is not None and rule == known.problem.structure.rule:
+            if known.cost < affordable:
+                best, best_score = known, math.log(known.cost) + charge(rule)
+            continue
         restricted = problem.under(rule)
         for start in (general.theta, *starts):
             first = restricted.linearise(start)

@@ -54,6 +54,13 @@ class Series:
         squares = FLOOR * float(moving @ moving) + LEVEL_FLOOR * float(some @ some)
         return squares * len(self.values) / len(some)
 
+    @cached_property
+    def variance(self) -> float:
+        """Roughly, from about a thousand samples."""
+        some = self.values[:: 1 + len(self.values) // 1024]
+        centred = some - some.sum() / len(some)
+        return float(centred @ centred) / len(some)
+
     def measured(self, values: Array) -> Array:
         """Those of `values` that belong to measured samples."""
         return values[self._present]

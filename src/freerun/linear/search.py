@@ -15,7 +15,7 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.linear.delay import scan_delay
 from freerun.linear.instrumental import iterate, mirrored, with_cutoff
-from freerun.linear.modes import is_certain
+from freerun.linear.modes import Verdict
 from freerun.linear.moves import cutoffs_for, exchanges, other_delays, unaliased
 from freerun.linear.part import Part, without_trends
 from freerun.linear.problem import Problem
@@ -24,7 +24,8 @@ from freerun.numerics.dense import DenseLinearisation
 SRIVC_ITERATIONS, SRIVC_SETTLED = 8, 2e-3
 # A candidate is refined only far enough to rank it.
 ITERATIONS, RANKING = 25, 0.1  # trials, and the least gain in noise variances
-STARTS, QUICK_STARTS = 8, 3
+# White errors leave at most a weak mode to find, which exchanges do better than more starts.
+STARTS, QUICK_STARTS, WHITE_STARTS = 8, 3, 3
 # Costs this close are the same minimum.
 SAME = 3e-4
 # Rounds of moves end when one gains less than this many noise variances.
@@ -44,7 +45,7 @@ class Search:
             self._blank[problem.layout.plant_size :] = base[problem.layout.plant_size :]
         self.found: list[DenseLinearisation] = []
         self.unstable: list[Array] = []  # where SRIVC would have gone without mirroring
-        self._verdict: tuple[DenseLinearisation | None, bool] = (None, False)
+        self._verdict: Verdict | None = None
         self._bland = with_cutoff(
             problem, self._blank, 1 / math.sqrt(problem.dt * problem.duration)
         )
@@ -55,11 +56,16 @@ class Search:
         return self.found[0]
 
     @property
+    def verdict(self) -> Verdict:
+        """On the best fit."""
+        if self._verdict is None or self._verdict.local is not self.best:
+            self._verdict = Verdict(self.problem, self.best)
+        return self._verdict
+
+    @property
     def certain(self) -> bool:
         """Whether the best fit leaves nothing to look for."""
-        if self._verdict[0] is not self.best:
-            self._verdict = (self.best, is_certain(self.problem, self.best))
-        return self._verdict[1]
+        return self.verdict.is_certain
 
     def offer(self, theta: Array) -> None:
         """Refine a start, and keep it if it is a new minimum."""
@@ -78,11 +84,15 @@ class Search:
 
     def run(self, thorough: bool = True) -> "Search":
         """Find starts, then improve on them; without `thorough`, only as far as a quick look."""
+        return self.seed(thorough).improve(thorough)
+
+    def seed(self, thorough: bool = True) -> "Search":
+        """Find starts, and refine them."""
         if len(self.problem.structure.orders) == 1:
             self._seed(thorough)
         else:
             self._seed_groups(thorough)
-        return self.improve(thorough)
+        return self
 
     def improve(self, thorough: bool = True, rounds: int = ROUNDS) -> "Search":
         """Move delays and poles of the best fit until that gains nothing."""
@@ -99,7 +109,7 @@ class Search:
             else:
                 self._move_delays(thorough)
                 for group in range(groups):
-                    if thorough and not self.certain:
+                    if thorough and not self.verdict.settles(group):
                         self._exchange_poles(group)
             gain = (before - self.best.cost - self.problem.floor) * self.problem.count
             idle = (
@@ -120,6 +130,8 @@ class Search:
         for tried, local in enumerate(ranked[: STARTS if thorough else QUICK_STARTS]):
             self._offer_after_srivc(local.point)
             if tried >= self._has_delay and self.certain:
+                break
+            if tried + 1 >= WHITE_STARTS + self._has_delay and self.verdict.is_white:
                 break
 
     def _with_delays(self, start: Array) -> Iterator[Array]:
@@ -188,14 +200,14 @@ class Search:
         plain, base = without_trends(self.problem, self._bland)
         search = Search(plain, base)
         starts = [with_cutoff(plain, base, cutoff) for cutoff in cutoffs_for(plain)]
-        search.found.append(min(map(plain.screen, starts), key=_cost))
+        search.found.append(plain.linearise(min(map(plain.screen, starts), key=_cost).point))
         search._bland = search.best.point
         for cycle in range(1 + thorough):
             search._search_groups(afresh=True, thorough=cycle > 0)
             theta = self._blank.copy()
             theta[: plain.layout.plant_size] = search.best.point[: plain.layout.plant_size]
             self.offer(theta)
-            if self.certain:
+            if self.certain or self.verdict.is_white:
                 break
 
     def _search_groups(self, afresh: bool, thorough: bool) -> None:
@@ -206,6 +218,8 @@ class Search:
         """
         problem = self.problem
         for group, a in enumerate(problem.layout.a):
+            if self.verdict.settles(group):
+                continue
             theta = self.best.point
             if afresh:
                 theta = theta.copy()

@@ -8,6 +8,7 @@ import numpy as np
 from freerun.arrays import Array, frozen
 from freerun.data.record import Data
 from freerun.models.estimate import Estimate
+from freerun.numerics.dense import invert_information
 from freerun.numerics.jit import kernel
 from freerun.numerics.robust import outliers
 
@@ -23,7 +24,7 @@ AT_END, MOVING, FEW_LEVELS = 0.02, 0.04, 20
 # A drift is looked for behind errors of this share of the range and this correlation from sample
 # to sample. It counts at this many standard errors, and this share of the range over the record.
 SIZEABLE, SMOOTH, SURE, DRIFTING = 0.02, 0.8, 6.0, 0.2
-LAGS, FEWEST = 4, 30
+LAGS, FEWEST, DRIFT_ROWS = 4, 30, 2048
 # A record is too sparse below this share measured, with fewer than so many for each parameter,
 # the level and the initial state.
 SPARSE, PER_PARAMETER = 0.1, 5
@@ -71,18 +72,13 @@ def _causes(
             )
     if not record.inputs or count < FEWEST:
         return
-    suspect = (
-        memory > SMOOTH and variance > (SIZEABLE * (high - low)) ** 2 and not estimate.warnings
-    )
-    if suspect and _drift(record.y[:MOST_SAMPLES, output], record.u[:MOST_SAMPLES]) > DRIFTING * (
-        high - low
-    ):
+    is_sizeable = variance > (SIZEABLE * (high - low)) ** 2
+    suspect = memory > SMOOTH and is_sizeable and not estimate.warnings
+    if suspect and _drift(record.y[:, output], record.u) > DRIFTING * (high - low):
         yield "has a drift that its inputs do not explain, which biases the gain and slow poles"
-    if alone and (record.u[-1] == record.u[0]).all() and (record.u == record.u[0]).all():
-        poor = variance > np.nanvar(y) / 2
-        yield from ["moves while the input is constant, which gives too little excitation"] * int(
-            poor
-        )
+    is_still = (record.u[-1] == record.u[0]).all() and (record.u == record.u[0]).all()
+    if alone and is_still and variance > np.nanvar(y) / 2:
+        yield "moves while the input is constant, which gives too little excitation"
 
 
 def _drift(y: Array, u: Array) -> float:
@@ -90,20 +86,20 @@ def _drift(y: Array, u: Array) -> float:
 
     The errors themselves may not show it, since a slow pole will have taken most of it up.
     """
-    rows = np.arange(LAGS, len(y))
-    past = [y[rows - k] for k in range(1, LAGS + 1)] + [u[rows - k] for k in range(LAGS + 1)]
-    table = np.column_stack([y[rows], rows / len(y), *past])
-    table = table[~np.isnan(table).any(axis=1)]
-    if len(table) < 3 * table.shape[1]:
+    every = 1 + len(y) // DRIFT_ROWS
+    past = [signal[LAGS - k : len(y) - k : every] for signal in (y, *u.T) for k in range(LAGS + 1)]
+    table = np.array([past[0], np.arange(LAGS, len(y), every) / len(y), *past[1:]])
+    table = table[:, ~np.isnan(table[: LAGS + 2].sum(axis=0))]
+    size, count = table.shape
+    if count < 3 * size:
         return 0.0
-    table -= table.mean(axis=0)
-    scale = table.std(axis=0) + 1e-300
-    target, columns = table[:, 0], table[:, 1:] / scale[1:]
-    inverse = np.linalg.pinv(columns.T @ columns, hermitian=True)
-    weights = inverse @ (target @ columns)
-    if weights[0] ** 2 <= SURE**2 * inverse[0, 0] * np.var(target - columns @ weights):
+    table -= table.mean(axis=1, keepdims=True)
+    moments = table @ table.T
+    inverse, _ = invert_information(moments[1:, 1:])
+    weights = inverse @ moments[0, 1:]
+    left = table[0] - weights @ table[1:]
+    if not weights[0] ** 2 > SURE**2 * inverse[0, 0] * (left @ left) / count:
         return 0.0
-    weights /= scale[1:]
     return float(abs(weights[0]) / max(abs(1 - weights[1 : LAGS + 1].sum()), 1 / len(y)))
 
 

@@ -15,6 +15,7 @@ from freerun.linear.request import Request
 from freerun.linear.rules import Found, choose_rule
 from freerun.linear.runs import Run, Series
 from freerun.linear.structure import Path, Rule, Structure
+from freerun.linear.views import VIEW, beginning, carried_over
 
 
 class PolynomialBlock(Block):
@@ -89,13 +90,17 @@ class RegressionBlock(PolynomialBlock):
         problem, noise = self.problem(ramped), self.request.noise
         if isinstance(noise, tuple):
             problem = problem.altered(noise=noise)
-            starts = [problem.blank()]
-            if self.request.knowledge.start:
-                starts.append(self.started(Found(problem, problem.refine(starts[0], 0))))
-            general = colour.best_noise(problem, starts)
-        else:
-            general = Found(problem, problem.refine(problem.blank()), final=True)
-        return [choose_rule(general, self.rules)]
+        head = beginning(problem, VIEW)
+        whole = head and carried_over(self._regress(head), problem, self.rules)
+        return [whole or self._regress(problem)]
+
+    def _regress(self, problem: Problem) -> Found:
+        starts = [problem.blank()]
+        if not any(problem.structure.noise):
+            return choose_rule(Found(problem, problem.refine(starts[0]), final=True), self.rules)
+        if self.request.knowledge.start:
+            starts.append(self.started(Found(problem, problem.refine(starts[0], 0))))
+        return choose_rule(colour.best_noise(problem, starts), self.rules)
 
     def finish(self, minima: list[Found]) -> Outcome:
         return self.limited(colour.invertible(self._converged(minima[0])), [], from_grid=False)
