@@ -13,7 +13,6 @@ from freerun.linear.chart import Chart
 from freerun.linear.constrained import Limits
 from freerun.linear.growth import unstable_if_better
 from freerun.linear.instrumental import mirrored, with_cutoff
-from freerun.linear.modes import is_certain, only_noise
 from freerun.linear.moves import cutoffs_for
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
@@ -22,6 +21,7 @@ from freerun.linear.runs import Run, Series
 from freerun.linear.search import Search
 from freerun.linear.strategy import best_fit
 from freerun.linear.structure import Path, Structure
+from freerun.linear.verdict import is_certain, only_noise
 from freerun.linear.views import SEARCHED, VIEW, approached, beginning, carried_over, short_views
 
 # An estimated delay leaves at least the rest of the longest record to show the response.

@@ -11,12 +11,12 @@ from freerun.data.record import Data, stated_holds
 from freerun.linear.assemble import assemble
 from freerun.linear.block import Block, Outcome
 from freerun.linear.discrete.indirect import indirect_outcomes
-from freerun.linear.modes import is_certain
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
 from freerun.linear.robust import robust_runs
 from freerun.linear.rules import CLEARLY, Found, inflation, price
 from freerun.linear.runs import Run, time_unit_for
+from freerun.linear.verdict import is_certain
 from freerun.models.estimate import Estimate
 
 Ramped = tuple[bool, ...]

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 from freerun.arrays import Array
 from freerun.linear.colour import fed_back
-from freerun.linear.modes import is_certain
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found, choose_rule, price
 from freerun.linear.structure import Rule
+from freerun.linear.verdict import is_certain
 from freerun.numerics.polynomials import roots_of
 
 # The evidence: the errors become white, or the cost falls to this share of the stable model's.

@@ -19,7 +19,7 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.problem import Problem
-from freerun.linear.sweep import Moments
+from freerun.linear.projection import Moments, projected
 from freerun.numerics.dense import DenseLinearisation, solve_unsymmetric
 from freerun.numerics.moments import project
 from freerun.numerics.polynomials import from_roots, left_of, roots_of
@@ -62,8 +62,10 @@ def iterate(
     moments = problem.moments(model, prefilter, True) if problem.can_run(model) else None
     if moments is None:
         return None
-    local, _, _ = problem.eliminate(moments)
-    layout, size = problem.layout, len(model)
+    projection = projected(moments, problem.nonlinear)
+    if prefilter is model:
+        problem.remember(projection)
+    local, layout, size = projection.local, problem.layout, len(model)
     held = problem.nonlinear.copy()
     held[: layout.delay.start] = False
     matrix, vector = np.zeros((size, size)), np.zeros(size)

@@ -101,7 +101,7 @@ def srivc(problem: Problem, theta: Array, iterations: int, settled: float = SETT
         if problem.size > LONG and not any(orders):
             # A pass without the filtered residual is cheaper, and can tell a fixed point too.
             local = problem.linearise(theta, keep=True)
-            if local.step(0.0, np.zeros(0, dtype=np.bool_))[1] <= settled * local.cost < math.inf:
+            if local.promise <= settled * local.cost < math.inf:
                 return Found(problem, Solution(local, done, True))
     return evaluated(problem, theta, iterations, False)
 

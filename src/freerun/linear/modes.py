@@ -1,26 +1,18 @@
 """What the data say about each pole: where it is, how sure that is, and whether it matters."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from freerun.arrays import Array
+from freerun.arrays import Array, Indices
 from freerun.linear.problem import Problem
-from freerun.numerics.autoregression import fit_autoregression
-from freerun.numerics.correlation import chi_square_score, colour_score, dependence, innovations
 from freerun.numerics.dense import DenseLinearisation, invert_information
-from freerun.numerics.polynomials import roots_of
+from freerun.numerics.jit import kernel
+from freerun.numerics.polynomials import Roots, roots_of
 
-# A certain fit: no colour beyond chance, and poles that noise alone could not have made. The
-# best of thousands of frequencies in white noise reaches a strength of about four.
-WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
 # A mode that decays by more factors of e than this in one step has gone by the next sample.
 GONE = 5.0
-# Errors are unrelated to an input below this normal score, over so many lags.
-UNRELATED, LAGS = 3.5, 24
 
 
 @dataclass(frozen=True)
@@ -34,32 +26,58 @@ class Mode:
 
 def modes_of(problem: Problem, theta: Array, cov: Array, group: int) -> list[Mode]:
     """The modes of one denominator, each judged on the path that shows it best."""
-    layout = problem.layout
-    a = layout.a[group]
-    order = a.stop - a.start
-    poles = roots_of(theta[a])
-    poles = poles[poles.imag >= 0]
-    powers = poles[:, None] ** np.arange(order + 2)
-    slopes = np.arange(order + 2) * np.roll(powers, 1, axis=1)
-    with np.errstate(all="ignore"):
-        moves = np.zeros((len(poles), len(theta)), dtype=complex)
-        moves[:, a] = (
-            -powers[:, :order] / (slopes[:, :order] @ theta[a] + slopes[:, order])[:, None]
-        )
-        strength = np.zeros(len(poles))
-        for path, b in zip(problem.structure.paths, layout.b, strict=True):
-            if path.group == group:
-                change = moves * (slopes[:, : path.zeros + 1] @ theta[b])[:, None]
-                change[:, b] = powers[:, : path.zeros + 1]
-                value = np.abs(powers[:, : path.zeros + 1] @ theta[b])
-                strength = np.fmax(strength, value / _spread(change, cov))
-        spread = _spread(moves, cov)
-    return list(map(Mode, poles.tolist(), spread.tolist(), strength.tolist()))
+    a, paths = problem.layout.a[group], zip(problem.structure.paths, problem.layout.b, strict=True)
+    numerators = np.array([(b.start, b.stop) for path, b in paths if path.group == group], np.int64)
+    cov, spans = np.ascontiguousarray(cov), numerators.reshape(-1, 2)
+    return [
+        Mode(pole, *_judge(pole, theta, cov, a.start, a.stop, spans))
+        for pole in roots_of(theta[a]).tolist()
+        if pole.imag >= 0
+    ]
 
 
-def _spread(gradients: np.ndarray, cov: Array) -> Array:
-    variance = ((gradients @ cov) * gradients.conj()).sum(axis=1).real
-    return np.where(variance >= 0, np.sqrt(np.abs(variance)), math.inf)
+@kernel
+def _judge(
+    pole: complex, theta: Array, cov: Array, first: int, last: int, numerators: Indices
+) -> tuple[float, float]:
+    """A `Mode`'s spread and strength, by the first-order change of A's root and of B there."""
+    gradient = np.zeros(len(theta), dtype=np.complex128)
+    moves = np.zeros(len(theta), dtype=np.complex128)
+    _, slope = _evaluate(theta, first, last, 1.0, pole, moves)
+    inverse = -slope.conjugate() * (1.0 / (slope.real**2 + slope.imag**2))
+    for i in range(first, last):
+        moves[i] *= inverse
+    strength = 0.0
+    for k in range(len(numerators)):
+        for i in range(len(theta)):
+            gradient[i] = 0.0
+        value, slope = _evaluate(theta, numerators[k, 0], numerators[k, 1], 0.0, pole, gradient)
+        for i in range(first, last):
+            gradient[i] = moves[i] * slope
+        ratio = abs(value) / _spread(gradient, cov)
+        strength = ratio if ratio > strength else strength
+    return _spread(moves, cov), strength
+
+
+@kernel
+def _evaluate(
+    theta: Array, first: int, last: int, leading: float, point: complex, powers: Roots
+) -> tuple[complex, complex]:
+    """A polynomial and its slope; `powers` receives its gradient by the coefficients."""
+    value, slope, power = complex(leading), 0j, 1 + 0j
+    for i in range(first, last):
+        value, slope = value * point + theta[first + last - 1 - i], slope * point + value
+        powers[i], power = power, power * point
+    return value, slope
+
+
+@kernel
+def _spread(gradient: Roots, cov: Array) -> float:
+    variance = 0.0
+    for i in range(len(gradient)):
+        for j in range(len(gradient)):
+            variance += cov[i, j] * (gradient[i] * gradient[j].conjugate()).real
+    return math.sqrt(variance) if variance >= 0 else math.inf
 
 
 def white_covariance(problem: Problem, local: DenseLinearisation) -> tuple[Array, bool]:
@@ -69,82 +87,3 @@ def white_covariance(problem: Problem, local: DenseLinearisation) -> tuple[Array
     used = local.hessian.diagonal()[dynamics] > 0
     variance = (local.cost + problem.floor) / max(problem.count - len(inverse), 1)
     return inverse * variance, not (undetermined[dynamics] & used).any()
-
-
-def input_scores(problem: Problem, errors: Sequence[Array], lags: range) -> list[float]:
-    """For each input, how surely the errors' innovations move with its own, `lags` earlier."""
-    scores, outputs = [], len(problem.weights)
-    for i in range(len(problem.runs[0].inputs)):
-        worst = -math.inf
-        for output in range(outputs):
-            inputs = [run.outputs[output].measured(run.inputs[i]) for run in problem.runs]
-            statistic = dependence(innovations(errors[output::outputs]), innovations(inputs), lags)
-            worst = max(worst, chi_square_score(statistic, len(lags)))
-        scores.append(worst)
-    return scores
-
-
-def only_noise(problem: Problem, errors: Sequence[Array]) -> bool:
-    """Whether past inputs say nothing more about these errors."""
-    return max(input_scores(problem, errors, range(1, LAGS + 1)), default=0.0) < UNRELATED
-
-
-class Verdict:
-    """Whether a minimum leaves anything to look for. Each question is answered when first asked."""
-
-    def __init__(self, problem: Problem, local: DenseLinearisation) -> None:
-        self.problem, self.local = problem, local
-
-    @cached_property
-    def is_white(self) -> bool:
-        """Whether white noise is left, or nothing."""
-        if not math.isfinite(self.local.cost):
-            return False
-        return self.local.cost < 1e3 * self.problem.floor or colour_score(self._errors) < WHITE
-
-    @cached_property
-    def is_certain(self) -> bool:
-        """Whether only noise is left, and every pole is needed and well determined."""
-        margin = min(self._margins, default=math.inf)
-        if not margin > 1:
-            return False
-        if self.is_white:
-            return True
-        if self.problem.structure.has_free_delay:
-            return False  # a response at another delay would pass for coloured noise
-        # Coloured errors may blur a pole as much as white ones at the peak of their spectrum.
-        spectrum = 1 / np.abs(np.fft.rfft(fit_autoregression(self._errors).polynomial, 512)) ** 2
-        blur = math.sqrt(spectrum.max() / spectrum.mean())
-        return margin > blur and only_noise(self.problem, self._errors)
-
-    def settles(self, group: int) -> bool:
-        """Whether this denominator needs no more searching, whatever the others do."""
-        return self.is_certain or (self._margins[group] > 1 and self.is_white)
-
-    @cached_property
-    def _errors(self) -> list[Array]:
-        return self.problem.errors(self.local.point)
-
-    @cached_property
-    def _margins(self) -> list[float]:
-        """By denominator, how much larger the noise could be with all its poles still sure."""
-        problem, groups = self.problem, range(len(self.problem.structure.orders))
-        if not math.isfinite(self.local.cost):
-            return [0.0] * max(len(groups), 1)
-        cov, determined = white_covariance(problem, self.local)
-        if not determined:
-            return [0.0] * max(len(groups), 1)
-        return [
-            min(map(_margin, modes_of(problem, self.local.point, cov, group)), default=math.inf)
-            for group in groups
-        ]
-
-
-def _margin(mode: Mode) -> float:
-    margin = min(mode.strength / STRONG, SHARP * abs(mode.pole) / (mode.spread or 1e-300))
-    return margin if margin > 0 else 0.0
-
-
-def is_certain(problem: Problem, local: DenseLinearisation) -> bool:
-    """See `Verdict.is_certain`."""
-    return Verdict(problem, local).is_certain

@@ -1,7 +1,6 @@
 """The least-squares problem of a linear model on some runs.
 
-The numerators, offsets and initial states enter the output linearly, so each linearisation solves
-for them exactly from the moments of one pass (variable projection). The search is then over
+Each linearisation solves for the linear unknowns (see `projection`). The search is then over
 denominators and delays alone, and a start needs no numerator.
 """
 
@@ -16,25 +15,23 @@ import numpy as np
 from freerun.arrays import Array, Mask
 from freerun.linear.channel import Channel, Levels
 from freerun.linear.design import RESIDUAL
+from freerun.linear.projection import Moments, Projection, count_determinant, projected
 from freerun.linear.runs import Run
 from freerun.linear.structure import Layout, Rule, Structure, lay_out
-from freerun.linear.sweep import Moments, Sweep
-from freerun.linear.unstable import GROWTH, growth_rate
+from freerun.linear.sweep import Sweep
+from freerun.linear.unstable import GROWTH
 from freerun.models.bank import STIFFEST
 from freerun.models.noise import Arma
-from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
+from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Bounds, Solution, minimise
-from freerun.numerics.jit import kernel
-from freerun.numerics.moments import accumulate
 from freerun.numerics.polynomials import left_of, roots_of
 
 Refined = Solution[DenseLinearisation]
 
 # A step that gains less moves no estimate by a hundredth of its error on a million samples.
 TOLERANCE = 1e-10
-# The moments lose about this share of what the linear solve takes off the cost. When that is more
-# than `TRUSTED` of what is left, the pass is repeated from the better numerators.
-ROUNDING, TRUSTED, PASSES = 1e-15, 1e-8, 3
+# When rounding is more than this share of the cost, a pass is repeated from its better numerators.
+TRUSTED, PASSES = 1e-8, 3
 # The noise's derivatives are taken before the linear solve, and are stale if it gains this much.
 STALE = 1e-2
 # Linearisations that are remembered and, on so many samples or fewer, their errors too.
@@ -240,13 +237,13 @@ class Problem:
             moments = self.moments(theta, theta, keep=keep) if self.can_run(theta) else None
             if moments is None:
                 return DenseLinearisation(theta, math.inf, 0 * theta, np.zeros((len(theta),) * 2))
-            local, before, rounding = self.eliminate(moments)
-            stale = moments[0].sweep.noise_rows and before > (1 + STALE) * local.cost
-            if not (stale or rounding > TRUSTED * local.cost + self.floor):
+            projection = projected(moments, self.nonlinear)
+            local, gain = projection.local, projection.gain
+            stale = moments[0].sweep.noise_rows and gain > STALE * local.cost
+            if not stale and self._trusts(projection):
                 break
             theta = local.point
         assert moments is not None
-        gain = before - local.cost
         if keep and gain * self.count <= local.cost:
             exact = gain <= TOLERANCE * local.cost
             if exact:
@@ -264,50 +261,19 @@ class Problem:
             sweep = Sweep(channel, theta, prefilter, filtered, self.noise_is_free and not filtered)
             if sweep.whitening and not sweep.whitening.stationary:
                 return None
-            gram = np.zeros((sweep.width, sweep.width))
-            errors = np.empty(channel.run.stamps.size * keep)
-            for start, rows in sweep.blocks():
-                accumulate(rows, sweep.used, gram)
-                if keep:
-                    errors[start : start + len(rows)] = rows[:, RESIDUAL]
-            found.append(Moments(sweep, gram, self.weights[channel.output], errors))
+            found.append(Moments(sweep, self.weights[channel.output], keep))
         if any(self.structure.noise) or self.structure.anchored:
             for output in range(len(self.weights)):
-                self._count_determinant(found[output :: len(self.weights)], theta)
+                count_determinant(found[output :: len(self.weights)], self.structure.anchored)
         return found
 
-    def _count_determinant(self, moments: list[Moments], theta: Array) -> None:
-        """One output's innovations vary more after a gap, and as far as its modes grow."""
-        total, slopes = 0.0, np.zeros(len(theta))
-        for each in moments:
-            channel, whitening = each.sweep.channel, each.sweep.whitening
-            if whitening:
-                variances = whitening.log_variances
-                total += variances[0]
-                slopes[each.sweep.noise_rows] += variances[1:]
-            for a in channel.denominators if self.structure.anchored else ():
-                rate, gradient = growth_rate(theta[a], self.structure.discrete * self.dt / 2)
-                total += 2 * rate * channel.run.stamps.duration
-                slopes[a] += 2 * gradient * channel.run.stamps.duration
-        count = max(sum(each.sweep.channel.series.count for each in moments), 1)
-        for each in moments:
-            each.count_determinant(total / count, slopes / count)
+    def remember(self, projection: Projection) -> None:
+        """A pass of SRIVC is a linearisation too, but for the noise's derivatives."""
+        if self._trusts(projection) and not (self.noise_is_free and any(self.structure.noise)):
+            self._recent.appendleft(projection.local)
 
-    def eliminate(self, moments: list[Moments]) -> tuple[DenseLinearisation, float, float]:
-        """Solve for the linear unknowns: the result, the cost before, and the rounding in it."""
-        theta = moments[0].sweep.design.theta
-        size = len(theta)
-        hessian, gradient, before = np.zeros((size, size)), np.zeros(size), 0.0
-        for each in moments:
-            before += each.add_to(hessian, gradient, each.sweep.design)[0]
-        factor, point = _solve_linear(hessian, gradient, theta, self.nonlinear)
-        hessian, gradient, cost, rounding = np.zeros((size, size)), np.zeros(size), 0.0, 0.0
-        for each in moments:
-            squares, magnitude = each.add_to(hessian, gradient, each.sweep.redesign(point))
-            cost, rounding = cost + squares, rounding + ROUNDING * magnitude
-        cost = max(cost, 0.0) + rounding if math.isfinite(cost) else math.inf
-        curvature = reduced_curvature(hessian, factor)
-        return DenseLinearisation(point, cost, gradient, hessian, curvature), before, rounding
+    def _trusts(self, projection: Projection) -> bool:
+        return not projection.rounding > TRUSTED * projection.local.cost + self.floor
 
     def residuals(self, theta: Array) -> list[Array]:
         """The error of the free run, by channel, at all samples."""
@@ -336,12 +302,3 @@ class Problem:
         if whitened:
             self._kept.appendleft(_Errors(theta, found, True))
         return found
-
-
-@kernel
-def _solve_linear(hessian: Array, gradient: Array, theta: Array, held: Mask) -> tuple[Array, Array]:
-    factor = factorise(hessian, 0.0, held)
-    substitute(factor, gradient)
-    for i in range(len(theta)):
-        gradient[i] = theta[i] - gradient[i]
-    return factor, gradient

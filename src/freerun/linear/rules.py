@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from freerun.arrays import Array
-from freerun.linear.modes import WHITE
 from freerun.linear.problem import Problem, Refined
 from freerun.linear.runs import Run
 from freerun.linear.structure import Rule
+from freerun.linear.verdict import WHITE
 from freerun.numerics.correlation import autocorrelation, chi_square_quantile, colour_score
 from freerun.numerics.dense import DenseLinearisation
 
@@ -148,9 +146,11 @@ def choose_rule(
                 best, best_score = known, math.log(known.cost) + charge(rule)
             continue
         restricted = problem.under(rule)
-        for start in (general.theta, *starts):
+        # A winner with the same initial rule is the nearer start, which spares a refinement.
+        is_near = best.problem.structure.rule.initial == rule.initial and colour <= COLOURED
+        for start in (best.theta if is_near else general.theta, *starts):
             first = restricted.linearise(start)
-            hope = first.cost - 2 * first.step(0.0, np.zeros(0, dtype=np.bool_))[1]
+            hope = first.cost - 2 * first.promise
             if hope < affordable:
                 found = Found(
                     restricted,

@@ -15,10 +15,10 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.linear.delay import scan_delay
 from freerun.linear.instrumental import iterate, mirrored, with_cutoff
-from freerun.linear.modes import Verdict
 from freerun.linear.moves import cutoffs_for, exchanges, other_delays, unaliased
 from freerun.linear.part import Part, without_trends
 from freerun.linear.problem import Problem
+from freerun.linear.verdict import Verdict
 from freerun.numerics.dense import DenseLinearisation
 
 SRIVC_ITERATIONS, SRIVC_SETTLED = 8, 2e-3
@@ -159,7 +159,8 @@ class Search:
             if best is None or step.local.cost < best.cost:
                 best = step.local
             theta = mirrored(problem, step.theta)
-            if abs(step.local.cost - last) <= SRIVC_SETTLED * step.local.cost + problem.floor:
+            left = min(abs(step.local.cost - last), step.local.promise)
+            if left <= SRIVC_SETTLED * step.local.cost + problem.floor:
                 break
             last = step.local.cost
         if step is not None and theta is not step.theta and np.isfinite(step.theta).all():

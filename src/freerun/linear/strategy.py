@@ -8,11 +8,12 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.growth import unstable_if_better
-from freerun.linear.modes import GONE, only_noise
+from freerun.linear.modes import GONE
 from freerun.linear.problem import Problem
 from freerun.linear.rules import SIGNIFICANCE, Found, choose_rule, inflation
 from freerun.linear.search import Search
 from freerun.linear.structure import Rule
+from freerun.linear.verdict import only_noise
 from freerun.linear.views import GLANCE, SEARCHED, approached, beginning, carried_over, views
 from freerun.numerics.correlation import chi_square_quantile
 from freerun.numerics.gauss_newton import Solution

@@ -1,9 +1,6 @@
-"""One pass over one channel as the cost sees it, and the moments that it leaves."""
+"""One pass over one channel as the cost sees it."""
 
-import math
 from collections.abc import Iterator
-
-import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.channel import Channel, Design
@@ -11,7 +8,6 @@ from freerun.linear.design import RESIDUAL
 from freerun.models.noise import Arma, Predictor
 from freerun.models.transitions import padded
 from freerun.numerics.jit import kernel
-from freerun.numerics.moments import project
 
 
 class Sweep:
@@ -37,7 +33,7 @@ class Sweep:
         self.whitening = None
         if has_noise:
             self.whitening = Predictor(Arma(theta[ar], theta[ma]), self.width, self.noise_columns)
-        self.determinant = np.zeros(0)  # how each unknown scales the residual
+        self._scaling: Array | None = None
         self.design = self.redesign(theta)
 
     def redesign(self, theta: Array) -> Design:
@@ -45,9 +41,13 @@ class Sweep:
         design = self.channel.design(theta, self._prefilter, self.used)
         if len(self.noise_rows):
             design.jacobian[self.noise_rows, self.noise_columns] = 1.0
-        if len(self.determinant):
-            design.jacobian[:, RESIDUAL] = self.determinant
+        if self._scaling is not None:
+            design.jacobian[:, RESIDUAL] = self._scaling
         return design
+
+    def scale_residual(self, slopes: Array) -> None:
+        """Let each unknown also scale the residual, by these shares."""
+        self._scaling = self.design.jacobian[:, RESIDUAL] = slopes
 
     def blocks(self) -> Iterator[tuple[int, Array]]:
         """Each block's first sample and rows."""
@@ -60,36 +60,6 @@ class Sweep:
             if len(weight):
                 _weigh(rows, weight)
             yield start, rows
-
-
-class Moments:
-    """The sums of products of one sweep's columns."""
-
-    def __init__(self, sweep: Sweep, gram: Array, weight: float, errors: Array) -> None:
-        self.errors = errors  # empty unless they were kept
-        self.sweep, self.gram = sweep, gram if weight == 1 else gram * weight
-
-    def count_determinant(self, log_variance: float, slopes: Array) -> None:
-        """Scale by the innovations' mean variance, which makes the cost an exact likelihood."""
-        self.gram *= math.exp(log_variance)
-        self.sweep.determinant = slopes / 2
-        self.sweep.design = self.sweep.redesign(self.sweep.design.theta)
-
-    def add_to(self, hessian: Array, gradient: Array, design: Design) -> tuple[float, float]:
-        """Add J'J and J'r at `design`; return r'r, and the size of what was cancelled in it."""
-        residual, magnitude = _moved_residual(self.gram, self.sweep.design.output, design.output)
-        jacobian = design.jacobian
-        return project(self.gram, jacobian, jacobian, residual, hessian, gradient), magnitude
-
-
-@kernel
-def _moved_residual(gram: Array, old: Array, new: Array) -> tuple[Array, float]:
-    residual, magnitude = np.zeros(len(old)), 0.0
-    for j in range(len(old)):
-        residual[j] = old[j] - new[j]
-        magnitude += abs(residual[j]) * math.sqrt(gram[j, j])
-    residual[RESIDUAL] = 1.0
-    return residual, magnitude * magnitude
 
 
 @kernel

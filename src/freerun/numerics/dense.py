@@ -16,6 +16,7 @@ LEAST_INFORMATION = 1e-14
 INVOLVED = 1e-4
 # Damping needs something to act on, even where other unknowns explain a column fully.
 LEAST_CURVATURE = 1e-10
+_NONE_HELD = np.zeros(0, dtype=np.bool_)
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,13 @@ class DenseLinearisation:
 
     def step(self, damping: float, held: Mask) -> tuple[Array, float]:
         """The damped step, and the decrease in cost that it predicts."""
-        curvature = self.hessian.diagonal() if self.curvature is None else self.curvature
-        return _damped_step(self.hessian, self.gradient, damping * curvature, held)
+        curvature = self.hessian.diagonal().copy() if self.curvature is None else self.curvature
+        return _damped_step(self.hessian, self.gradient, curvature, damping, held)
+
+    @property
+    def promise(self) -> float:
+        """The decrease in cost that an undamped step predicts."""
+        return self.step(0.0, _NONE_HELD)[1]
 
 
 @kernel
@@ -77,15 +83,17 @@ def substitute(factor: Array, vector: Array) -> None:
 
 
 @kernel
-def _damped_step(hessian: Array, gradient: Array, added: Array, held: Mask) -> tuple[Array, float]:
+def _damped_step(
+    hessian: Array, gradient: Array, curvature: Array, damping: float, held: Mask
+) -> tuple[Array, float]:
     step, damped = np.empty(len(gradient)), hessian.copy()
     for i in range(len(step)):
         step[i] = -gradient[i]
-        damped[i, i] += added[i]
+        damped[i, i] += damping * curvature[i]
     substitute(factorise(damped, 0.0, held), step)
     predicted = 0.0
     for i in range(len(step)):
-        predicted += step[i] * (added[i] * step[i] - gradient[i])
+        predicted += step[i] * (damping * curvature[i] * step[i] - gradient[i])
     return step, predicted
 
 

@@ -12,12 +12,12 @@ from dataclasses import replace
 
 from freerun.arrays import Array
 from freerun.linear.growth import unstable_if_better
-from freerun.linear.modes import WHITE, only_noise
 from freerun.linear.part import Part
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found
 from freerun.linear.runs import SHORTEST_VIEW, heads, thinned
 from freerun.linear.search import Search
+from freerun.linear.verdict import WHITE, only_noise
 from freerun.numerics.correlation import colour_score
 from freerun.numerics.gauss_newton import Solution
 from freerun.search.candidates import Candidate, Field, Form

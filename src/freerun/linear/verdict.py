@@ -1,0 +1,99 @@
+"""Whether a fit leaves anything to look for: only noise in its errors, and no pole to spare."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.linear.modes import Mode, modes_of, white_covariance
+from freerun.linear.problem import Problem
+from freerun.numerics.autoregression import fit_autoregression
+from freerun.numerics.correlation import chi_square_score, colour_score, dependence, innovations
+from freerun.numerics.dense import DenseLinearisation
+
+# A certain fit: no colour beyond chance, and poles that noise alone could not have made. The
+# best of thousands of frequencies in white noise reaches a strength of about four.
+WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
+# Errors are unrelated to an input below this normal score, over so many lags.
+UNRELATED, LAGS = 3.5, 24
+
+
+def input_scores(problem: Problem, errors: Sequence[Array], lags: range) -> list[float]:
+    """For each input, how surely the errors' innovations move with its own, `lags` earlier."""
+    scores, outputs = [], len(problem.weights)
+    for i in range(len(problem.runs[0].inputs)):
+        worst = -math.inf
+        for output in range(outputs):
+            inputs = [run.outputs[output].measured(run.inputs[i]) for run in problem.runs]
+            statistic = dependence(innovations(errors[output::outputs]), innovations(inputs), lags)
+            worst = max(worst, chi_square_score(statistic, len(lags)))
+        scores.append(worst)
+    return scores
+
+
+def only_noise(problem: Problem, errors: Sequence[Array]) -> bool:
+    """Whether past inputs say nothing more about these errors."""
+    return max(input_scores(problem, errors, range(1, LAGS + 1)), default=0.0) < UNRELATED
+
+
+class Verdict:
+    """Whether a minimum leaves anything to look for. Each question is answered when first asked."""
+
+    def __init__(self, problem: Problem, local: DenseLinearisation) -> None:
+        self.problem, self.local = problem, local
+
+    @cached_property
+    def is_white(self) -> bool:
+        """Whether white noise is left, or nothing."""
+        if not math.isfinite(self.local.cost):
+            return False
+        return self.local.cost < 1e3 * self.problem.floor or colour_score(self._errors) < WHITE
+
+    @cached_property
+    def is_certain(self) -> bool:
+        """Whether only noise is left, and every pole is needed and well determined."""
+        margin = min(self._margins, default=math.inf)
+        if not margin > 1:
+            return False
+        if self.is_white:
+            return True
+        if self.problem.structure.has_free_delay:
+            return False  # a response at another delay would pass for coloured noise
+        # Coloured errors may blur a pole as much as white ones at the peak of their spectrum.
+        spectrum = 1 / np.abs(np.fft.rfft(fit_autoregression(self._errors).polynomial, 512)) ** 2
+        blur = math.sqrt(spectrum.max() / spectrum.mean())
+        return margin > blur and only_noise(self.problem, self._errors)
+
+    def settles(self, group: int) -> bool:
+        """Whether this denominator needs no more searching, whatever the others do."""
+        return self.is_certain or (self._margins[group] > 1 and self.is_white)
+
+    @cached_property
+    def _errors(self) -> list[Array]:
+        return self.problem.errors(self.local.point)
+
+    @cached_property
+    def _margins(self) -> list[float]:
+        """By denominator, how much larger the noise could be with all its poles still sure."""
+        problem, groups = self.problem, range(len(self.problem.structure.orders))
+        if not math.isfinite(self.local.cost):
+            return [0.0] * max(len(groups), 1)
+        cov, determined = white_covariance(problem, self.local)
+        if not determined:
+            return [0.0] * max(len(groups), 1)
+        return [
+            min(map(_margin, modes_of(problem, self.local.point, cov, group)), default=math.inf)
+            for group in groups
+        ]
+
+
+def _margin(mode: Mode) -> float:
+    margin = min(mode.strength / STRONG, SHARP * abs(mode.pole) / (mode.spread or 1e-300))
+    return margin if margin > 0 else 0.0
+
+
+def is_certain(problem: Problem, local: DenseLinearisation) -> bool:
+    """See `Verdict.is_certain`."""
+    return Verdict(problem, local).is_certain
