@@ -149,17 +149,24 @@ def choose_rule(
         # A winner with the same initial rule is the nearer start, which spares a refinement.
         is_near = best.problem.structure.rule.initial == rule.initial and colour <= COLOURED
         for start in (best.theta if is_near else general.theta, *starts):
-            first = restricted.linearise(start)
-            hope = first.cost - 2 * first.promise
-            if hope < affordable:
-                found = Found(
-                    restricted,
-                    restricted.refine(first.point, iterations, RANKING / max(problem.count, 1)),
-                )
-                score = math.log(found.cost) + charge(rule)
-                if score < best_score - 1e-6:
-                    best, best_score = found, score
+            found = _within_reach(restricted, start, affordable, iterations)
+            score = math.log(found.cost) + charge(rule) if found else math.inf
+            if found and score < best_score - 1e-6:
+                best, best_score = found, score
     return best
+
+
+def _within_reach(problem: Problem, start: Array, goal: float, iterations: int) -> Found | None:
+    """The minimum from `start`, unless its first steps show that it cannot get below `goal`."""
+    local, tolerance = problem.linearise(start), RANKING / max(problem.count, 1)
+    for steps in (min(iterations, 1), iterations):
+        if not local.cost - 2 * local.promise < goal:
+            return None
+        solution = problem.refine(local.point, steps, tolerance)
+        if solution.converged:
+            break
+        local = solution.local
+    return Found(problem, solution)
 
 
 def _on_operating_point(problem: Problem) -> bool:

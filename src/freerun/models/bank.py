@@ -33,6 +33,7 @@ from freerun.numerics.lanes import (
     load,
     madd,
     mix,
+    mix_half,
     splat,
     spread,
     store,
@@ -225,14 +226,22 @@ def _run_even(
     states, now, then = aligned_zeros(2, width), 0, width
     for i in range(size):
         states[0, i] = state[i]
+    ahead = load(states, 0) if size else zeros()  # in a register, since the next leap waits for it
+    tiles = (LANES + width) * width
     for k in range(0, count if size else 0, LEAP):
-        taps, leading = load(inputs, 2 * k), load(states, now)
-        at, tile, last = k * stride + column, 0, min(LEAP, count - k) - 1
-        for step in range(last + 1):
+        held, slopes = load(inputs, k), load(inputs, inputs.shape[1] + k)
+        leading, last = ahead, min(LEAP, count - k) - 1
+        at = k * stride + column
+        for step in range(last, -1, -1):
+            tile = step * tiles
             for lane in range(0, width, LANES):
-                moved = mix(
-                    leading, table, tile + TILE, LANES, mix(taps, table, tile, LANES, zeros())
-                )
+                moved = mix_half(held, table, tile, LANES, zeros())
+                if ramped:
+                    moved = mix_half(slopes, table, tile + TILE // 2, LANES, moved)
+                if size <= LANES // 2:
+                    moved = mix_half(leading, table, tile + TILE, LANES, moved)
+                else:
+                    moved = mix(leading, table, tile + TILE, LANES, moved)
                 tile += 2 * TILE
                 for i in range(LANES, width, LANES):
                     moved = mix(load(states, now + i), table, tile, LANES, moved)
@@ -242,13 +251,14 @@ def _run_even(
                 else:
                     store(rows, at + lane, load(states, now + lane))
                     store(states, then + lane, moved)
+                    ahead = ahead if lane else moved
         now, then = then, now
     for i in range(size):
         value = states[min(now, 1), i]
         state[i] = 0.0 if abs(value) < VANISHED else value
     late = (1.0 - fraction) * dt
     for k in range(count if extra else 0):
-        old, old_slope, new = inputs[k, 0], inputs[k, 1], inputs[k + 1, 0]
+        old, old_slope, new = inputs[0, k], inputs[1, k], inputs[0, k + 1]
         rows[k, column + size] = old + old_slope * late if fraction > 0 or lagging else new
         if extra > 1:
             rows[k, column + size + 1] = old_slope
@@ -258,22 +268,21 @@ def _run_even(
 def _inputs(
     values: Array, first: int, count: int, form: tuple[float, float, float], rising: bool
 ) -> Array:
-    """A drive's value and slope at `count` samples from `first` on, and room for a last leap."""
+    """A drive's values, then its slopes, at `count` samples from `first` on, and some room."""
     level, before, per_time = form
-    inputs = np.empty((count + LEAP, 2))
+    inputs = np.empty((2, count + LANES))
     begin = min(max(-first, 0), count)
     end = max(min(len(values) - 1 - first, count), begin)
-    known = values[max(first + begin, 0) :]
-    inside = inputs[begin:end]
+    known, held, slopes = values[max(first + begin, 0) :], inputs[0, begin:], inputs[1, begin:]
     for k in range(end - begin):
-        inside[k, 0], inside[k, 1] = known[k] - level, (known[k + 1] - known[k]) * per_time
-    for low, high in ((0, begin), (end, count + LEAP)):
+        held[k], slopes[k] = known[k] - level, (known[k + 1] - known[k]) * per_time
+    for low, high in ((0, begin), (end, count + LANES)):
         for k in range(low, high):
-            inputs[k, 0], inputs[k, 1] = before, 0.0
+            inputs[0, k], inputs[1, k] = before, 0.0
     if len(values) and 0 <= len(values) - 1 - first < count:
-        inputs[end, 0] = values[-1] - level
+        inputs[0, end] = values[-1] - level
     if len(values) and rising and 0 < -first <= count:
-        inputs[begin - 1, 1] = (values[0] - level - before) * per_time
+        inputs[1, begin - 1] = (values[0] - level - before) * per_time
     return inputs
 
 

@@ -21,7 +21,7 @@ SERIES_REACH, SERIES_TERMS = 0.25, 12
 GRAIN, DIGIT_BITS, REST_TERMS = 2e-3, 5, 3
 DIGITS = 1 << DIGIT_BITS
 TAPS = 4  # the rows of an even table that act on the input
-# Steps taken at once: one vector holds their inputs and the one before, each with its slope.
+# Steps taken at once. Half a vector holds their inputs and the one before, and half the slopes.
 LEAP = LANES // 2 - 1
 
 
@@ -114,9 +114,9 @@ def arrange(whole: Array, late: Array) -> Array:
 def leap_table(table: Array, age: float) -> Array:
     """From an `even_table`, the next `LEAP` states at once, so that none waits for another.
 
-    For each vector of each state in turn, the rows act on the vector of inputs, oldest first, and
-    then on the present state. An input has ramped for the time `age` when the step after its own
-    begins; at 0, it does not reach into that step.
+    For each vector of each state in turn, the rows act on the inputs, oldest first, then on their
+    slopes, and then on the present state. An input has ramped for the time `age` when the step
+    after its own begins; at 0, it does not reach into that step.
     """
     width = table.shape[1]
     height = LANES + width
@@ -128,11 +128,11 @@ def leap_table(table: Array, age: float) -> Array:
         _multiply(reached, table[TAPS:], width, moved)
         reached, moved = moved, reached
         for j in range(width):
-            reached[2 * step + 2, j] += table[0, j]
-            reached[2 * step + 3, j] += table[1, j]
+            reached[step + 1, j] += table[0, j]
+            reached[LEAP + step + 2, j] += table[1, j]
             if age > 0:
-                reached[2 * step, j] += table[2, j]
-                reached[2 * step + 1, j] += table[3, j] + age * table[2, j]
+                reached[step, j] += table[2, j]
+                reached[LEAP + step + 1, j] += table[3, j] + age * table[2, j]
         for lane in range(0, width, LANES):
             for i in range(height):
                 at = (step * width + lane) * height + i * LANES

@@ -154,26 +154,33 @@ def add_scaled(typing: Any, addend: Any, scale: Any, values: Any) -> Any:
     return _lanes(_lanes, types.float64, _lanes), generate
 
 
-@intrinsic
-def mix(typing: Any, weights: Any, array: Any, index: Any, stride: Any, addend: Any) -> Any:
-    """addend plus eight rows of `array`, `stride` apart, each times one lane of `weights`.
+def _mixer(count: int) -> Any:
+    def mix(typing: Any, weights: Any, array: Any, index: Any, stride: Any, addend: Any) -> Any:
+        """addend plus `count` rows of `array`, `stride` apart, each times one lane of `weights`.
 
-    Summed as a tree, since in a recursion each result waits for the last.
-    """
+        Summed as a tree, since in a recursion each result waits for the last.
+        """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        weights, array, index, stride, addend = arguments
-        data = context.make_array(signature.args[1])(context, builder, array).data
-        sums = [addend, None, None, None]
-        for lane in range(LANES):
-            at = builder.gep(data, [builder.add(index, builder.mul(stride, stride.type(lane)))])
-            row = builder.load(builder.bitcast(at, _VECTOR.as_pointer()), align=_ALIGNMENT)
-            weight, partial = _shuffle(builder, weights, [lane] * LANES), sums[lane % 4]
-            product = builder.fmul(weight, row) if partial is None else None
-            sums[lane % 4] = product or _fused(builder, weight, row, partial)
-        return builder.fadd(builder.fadd(sums[0], sums[1]), builder.fadd(sums[2], sums[3]))
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            weights, array, index, stride, addend = arguments
+            data = context.make_array(signature.args[1])(context, builder, array).data
+            sums = [addend] + [None] * (count // 2 - 1)
+            for lane in range(count):
+                at = builder.gep(data, [builder.add(index, builder.mul(stride, stride.type(lane)))])
+                row = builder.load(builder.bitcast(at, _VECTOR.as_pointer()), align=_ALIGNMENT)
+                weight, partial = _shuffle(builder, weights, [lane] * LANES), sums[lane % len(sums)]
+                product = builder.fmul(weight, row) if partial is None else None
+                sums[lane % len(sums)] = product or _fused(builder, weight, row, partial)
+            while len(sums) > 1:
+                sums = list(map(builder.fadd, sums[::2], sums[1::2]))
+            return sums[0]
 
-    return _lanes(_lanes, array, types.intp, types.intp, _lanes), generate
+        return _lanes(_lanes, array, types.intp, types.intp, _lanes), generate
+
+    return intrinsic(mix)
+
+
+mix, mix_half = _mixer(LANES), _mixer(LANES // 2)
 
 
 @kernel
