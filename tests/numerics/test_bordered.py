@@ -53,10 +53,10 @@ def test_very_stiff_links_give_the_constrained_covariance(stiffness):
     jacobian = residuals[:, :-1] @ feasible
     expected = feasible @ np.linalg.inv(jacobian.T @ jacobian) @ feasible.T
     reduction = chain.reduce()
-    cov, tangent = np.linalg.inv(reduction.border[:-1, :-1]), reduction.tangents(1)[0]
+    cov = np.linalg.inv(reduction.border[:-1, :-1])
     np.testing.assert_allclose(cov, expected[:SHARED, :SHARED], rtol=1e-8)
     np.testing.assert_allclose(
-        reduction.node_variances(0) + np.diag(tangent @ cov @ tangent.T),
+        reduction.node_errors(np.array([0]), cov, 1.0)[0] ** 2,
         np.diag(expected)[SHARED : SHARED + ORDER],
     )
 

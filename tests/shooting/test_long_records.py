@@ -40,12 +40,14 @@ def test_a_long_record_ends_at_the_minimum(seed):
         assert abs(fit.params[name] - value) < 0.03 * fit.stderr[name]
 
 
-def test_coloured_noise_needs_at_most_four_times_the_record():
+@pytest.mark.parametrize("lags", [1, 8])
+def test_coloured_noise_needs_at_most_four_times_the_record(lags):
     y, u = noisy(1_000_000, 0.7)
     record = fr.Data(y, u)
-    fr.fit_equation(record[:20_000], TEXT)
+    text = TEXT + "".join(f" + b{lag}*u[n-{lag}]" for lag in range(2, lags + 1))
+    fr.fit_equation(record[:20_000], text)
     tracemalloc.start()
-    fr.fit_equation(record, TEXT)
+    fr.fit_equation(record, text)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * (y.nbytes + u.nbytes)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,8 +7,10 @@ import freerun as fr
 from freerun.models.dynamics import dynamics_of
 from freerun.models.formula.check import Channels
 from freerun.models.knowledge import Knowledge
+from freerun.models.opening import open_record
+from freerun.models.step import drive_row
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.sweep import Samples, sweep
+from freerun.shooting.sweep import sweep
 
 TEXT = "x[n] = a*x[n-1] + u[n-1]; z = tanh(k*x); y[n] = c*y[n-1] - 0.1*sin(y[n-2]) + z*k"
 
@@ -32,7 +36,7 @@ def test_weighted_sensitivities_match_finite_differences(predicting, text):
     problem = small_problem(300, text=text)
     shooting = Shooting(problem, predicting=predicting)
     weights = problem.samples.weights * np.linspace(0.5, 2, 300)[:, None]
-    samples = Samples(problem.samples.drive, problem.samples.measured, weights)
+    samples = replace(problem.samples, weights=weights)
     point = np.linspace(0.8, -0.3, len(problem.dynamics.parameters) + 3)
 
     def residuals(point):
@@ -53,3 +57,17 @@ def test_segments_never_straddle_records(segments):
     assert len(edges) == segments + 1
     assert (np.diff(edges) > 0).all()
     assert {0, 50, 53, 60} <= set(edges)
+
+
+@pytest.mark.parametrize("rule", ["estimate", "zero"])
+@pytest.mark.parametrize("length", [2, 40])
+def test_lags_that_share_a_column_read_the_values_of_a_column_each(rule, length):
+    text = "y[n] = y[n-2] + u[n] + u[n-5] + v[n-1] + v[n-2] + t[n] + t[n-3] + n + dose"
+    rng = np.random.default_rng(0)
+    y, u = rng.standard_normal(length), rng.standard_normal((length, 2))
+    record = fr.Data(y, u, t=3 + np.arange(length) / 2, inputs=["u", "v"], constants={"dose": 2})
+    dynamics = dynamics_of(text, Channels(("u", "v"), ("y",), ("dose",)))
+    shared, each = (open_record(dynamics, record, rule, stacked=flag) for flag in (False, True))
+    rows = [drive_row(shared.drive, shared.reads, sample) for sample in range(length)]
+    assert shared.drive.shape[1] < each.drive.shape[1]
+    np.testing.assert_array_equal(rows, each.drive)

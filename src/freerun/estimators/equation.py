@@ -222,8 +222,7 @@ def _initial_rules(dynamics: Dynamics, initial: Any, records: int) -> list[Initi
 
 
 def _check_records(problem: Problem) -> None:
-    parameters = int((problem.limits.lower < problem.limits.upper).sum())
-    states = int(problem.free.sum())
+    parameters, states = np.count_nonzero(problem.is_free), np.count_nonzero(problem.free)
     if problem.count <= parameters + states:
         raise DataError(
             f"the record is too short: {problem.count} measured values cannot determine "

@@ -10,7 +10,7 @@ from freerun.arrays import Array
 from freerun.data.record import Data
 from freerun.models.formula.check import Channels, check
 from freerun.models.ode.intervals import interval_drive
-from freerun.models.step import Offsets, Step
+from freerun.models.step import Offsets, Step, in_order
 from freerun.models.taps import Tap, missing_source
 
 __all__ = ["AGE", "CACHED_FORMULAS", "Dynamics", "Rates", "Tap", "dynamics_of"]
@@ -83,7 +83,7 @@ class Dynamics:
     def drive(
         self, record: Data, *, running: bool = False, at_rest: bool = False, effort: float = 1.0
     ) -> Array:
-        """All that the step needs from a record, one row a sample.
+        """All that the step needs from a record: one row a sample, and one column a tap.
 
         `running`: the state holds the samples before the record, and not its first ones.
         `at_rest`: the inputs were zero before the record, and not at their first values.
@@ -93,29 +93,53 @@ class Dynamics:
             return interval_drive(
                 self.taps, record, from_origin=bool(self.stated), at_rest=at_rest, effort=effort
             )
-        count = len(record.u)
-        drive = np.empty((count, len(self.taps)))
-        for column, tap in zip(drive.T, self.taps, strict=True):
+        return self._table(self.taps, record, len(record), running, at_rest)
+
+    def compact_drive(
+        self, record: Data, *, running: bool, at_rest: bool, effort: float
+    ) -> tuple[Array, Offsets]:
+        """`drive` with each signal stored once, whatever its lags, and where the taps read it."""
+        if self.is_continuous:
+            drive = self.drive(record, running=running, at_rest=at_rest, effort=effort)
+            return drive, in_order(drive.shape[1])
+        columns, extra, reads = self._compact
+        return self._table(columns, record, len(record) + extra, running, at_rest), reads
+
+    @cached_property
+    def _compact(self) -> tuple[tuple[Tap, ...], int, Offsets]:
+        """Each signal at its longest lag; the rows that its others need after the last sample."""
+        longest = {tap.source: tap.lag for tap in sorted(self.taps, key=lambda tap: tap.lag)}
+        ahead = [longest[tap.source] - tap.lag for tap in self.taps]
+        places = [list(longest).index(tap.source) for tap in self.taps]
+        reads = np.array(ahead, dtype=np.uint64) * len(longest) + np.array(places, dtype=np.uint64)
+        return tuple(Tap(*each) for each in longest.items()), max(ahead, default=0), reads
+
+    def _table(
+        self, taps: tuple[Tap, ...], record: Data, count: int, running: bool, at_rest: bool
+    ) -> Array:
+        table = np.empty((count, len(taps)))
+        for index, tap in enumerate(taps):
+            column, lag = table[:, index], tap.lag
             if tap.source == AGE:
                 column[:] = np.inf
-                if not running:
-                    column[: len(self.states)] = range(min(len(self.states), count))
+                for age in range(0 if running else min(len(self.states), count)):
+                    column[age] = age
             elif tap.source in record.inputs:
-                values = record.u[:, record.inputs.index(tap.source)]
-                column[: tap.lag] = 0.0 if at_rest else values[0]
-                column[tap.lag :] = values[: max(count - tap.lag, 0)]
+                values = record.u[: max(count - lag, 0), record.inputs.index(tap.source)]
+                column[:lag] = 0.0 if at_rest else record.u[0, record.inputs.index(tap.source)]
+                column[lag : lag + len(values)] = values
             elif tap.source == "n":
                 # Counted on the record's own axis, so that a slice carries on where it was cut.
                 first = round(record.start / record.dt) if record.dt else 0
-                column[:] = np.arange(count) + float(first - tap.lag)
+                column[:] = np.arange(count) + float(first - lag)
             elif tap.source == "t":
-                column[:] = record.t[np.maximum(np.arange(count) - tap.lag, 0)]
-                column[: tap.lag] -= (record.dt or 0.0) * (tap.lag - np.arange(count)[: tap.lag])
+                column[:] = record.t.take(np.arange(count) - lag, mode="clip")
+                column[:lag] -= (record.dt or 0.0) * (lag - np.arange(count)[:lag])
             elif tap.source in record.constants:
                 column[:] = record.constants[tap.source]
             else:
                 raise missing_source(tap)
-        return drive
+        return table
 
 
 @lru_cache(maxsize=CACHED_FORMULAS)

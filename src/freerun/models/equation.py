@@ -95,8 +95,8 @@ class Equation:
             state, _ = steady_state(dynamics, parameters, opening)
             if np.isnan(state).any():
                 raise FitError("the model has no steady state at the first input; give values")
-        edges = np.array([0, len(opening.drive)])
-        return dynamics.step.run(parameters, opening.drive, state[None], edges)
+        edges = np.array([0, len(record)])
+        return dynamics.step.run(parameters, opening.drive, state[None], edges, reads=opening.reads)
 
     def _repr_html_(self) -> str:
         from freerun.display.markup import cell, table, verbatim
@@ -122,6 +122,6 @@ def _check_params(names: tuple[str, ...], params: Mapping[str, float]) -> dict[s
     for name in names:
         if name not in params:
             raise FitError(f'params has no "{name}"; give its value, or list it among the inputs')
-        if not isinstance(params[name], numbers.Real) or not math.isfinite(params[name]):
+        if not isinstance(params[name], (float, numbers.Real)) or not math.isfinite(params[name]):
             raise FitError(f'parameter "{name}" must be a finite number; got {params[name]!r}')
     return {name: float(params[name]) for name in names}

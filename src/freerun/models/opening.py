@@ -1,5 +1,6 @@
 """How a nonlinear model enters a record: what each `initial` rule means for its state."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from freerun.errors import FitError
 from freerun.models.dynamics import Dynamics
 from freerun.models.formula.spelling import spellings
 from freerun.models.ode.intervals import settling_row
+from freerun.models.step import Offsets, drive_row, in_order
 
 RULES = ("auto", "estimate", "measured", "steady", "zero")
 # Samples run at the first input before Newton's method takes over, so that of several equilibria
@@ -28,6 +30,7 @@ class Opening:
     """The drive for one record, and the state in which the model enters it."""
 
     drive: Array
+    reads: Offsets
     state: Array
     free: Mask  # to be estimated, with `state` as the first guess
     steady: bool  # `state` is a guess at the equilibrium, which depends on the parameters
@@ -70,13 +73,27 @@ def _spread(given: Any, names: tuple[str, ...]) -> dict[str, float]:
 
 
 def open_record(
-    dynamics: Dynamics, record: Data, rule: InitialRule, *, effort: float = 1.0
+    dynamics: Dynamics,
+    record: Data,
+    rule: InitialRule,
+    *,
+    effort: float = 1.0,
+    stacked: bool = False,
 ) -> Opening:
-    """Apply a rule. States that it leaves unknown, such as hidden ones, are free."""
+    """Apply a rule. States that it leaves unknown, such as hidden ones, are free.
+
+    A drive that is to be `stacked` with others has a column for each tap.
+    """
     running = rule in ("zero", "steady")
-    drive = dynamics.drive(record, running=running, at_rest=rule == "zero", effort=effort)
-    state = np.zeros(len(dynamics.states))
-    free = np.full(len(state), not running)
+    at_rest = rule == "zero"
+    if stacked:
+        drive = dynamics.drive(record, running=running, at_rest=at_rest, effort=effort)
+        reads = in_order(drive.shape[1])
+    else:
+        drive, reads = dynamics.compact_drive(
+            record, running=running, at_rest=at_rest, effort=effort
+        )
+    state, free = [0.0] * len(dynamics.states), [not running] * len(dynamics.states)
     # Stated values put all states at time 0, and a later sample is only a guess at them.
     starts_earlier = dynamics.is_continuous and bool(dynamics.stated) and record.start != 0
     measuring = dict(zip(dynamics.step.feedback.tolist(), dynamics.outputs, strict=True))
@@ -84,7 +101,7 @@ def open_record(
         channel = measuring.get(index, signal)
         if channel in record.outputs and rule != "zero":
             output = record.y[:, record.outputs.index(channel)]
-            if sample < len(output) and not np.isnan(output[sample]):
+            if sample < len(output) and not math.isnan(output[sample]):
                 state[index] = output[sample]
                 free[index] &= rule != "measured" or starts_earlier
             elif (present := ~np.isnan(output)).any():
@@ -93,13 +110,16 @@ def open_record(
             state[index], free[index] = rule[dynamics.state_names[index]], False
         if signal in dynamics.stated and sample == 0 and (record.start == 0 or starts_earlier):
             free[index] = False
-    return Opening(drive, state, free, rule == "steady")
+    return Opening(drive, reads, np.array(state), np.array(free, dtype=np.bool_), rule == "steady")
 
 
 def steady_state(dynamics: Dynamics, parameters: Array, opening: Opening) -> tuple[Array, Array]:
     """The equilibrium at the first input (NaN if none), and its slopes by the parameters."""
     step, order = dynamics.step, len(opening.state)
-    row = settling_row(dynamics.taps, opening.drive) if dynamics.is_continuous else opening.drive[0]
+    if dynamics.is_continuous:
+        row = settling_row(dynamics.taps, opening.drive)
+    else:
+        row = drive_row(opening.drive, opening.reads, 0)
     held = np.tile(row, (SETTLING_SAMPLES, 1))
     path = np.empty((SETTLING_SAMPLES, order))
     step.run(parameters, held, opening.state[None], np.array([0, len(held)]), states=path)

@@ -7,10 +7,14 @@ C signature is a step, be it a compiled formula, an integrator or a table of pol
 
     arguments: the state, the parameters, one row of the drive
     results:   `rows` values, of which the first are the next state; then one slope per entry
+
+A drive is a table with a row for each sample. `reads` tells where each tap is, counted from the
+start of the sample's row, so the lags of one signal can share a column by reading further down.
 """
 
 import ctypes
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +24,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from freerun.arrays import Array, Indices, frozen
-from freerun.numerics.jit import kernel
+from freerun.numerics.jit import inlined, kernel
 
 Offsets = NDArray[np.uint64]  # unsigned, so that a kernel skips the test for a negative index
 
@@ -48,6 +52,7 @@ class Step:
         nodes: Array,
         edges: Indices,
         *,
+        reads: Offsets | None = None,
         measured: Array | None = None,
         states: Array = _NOTHING,
     ) -> Array:
@@ -56,7 +61,7 @@ class Step:
         With `measured`, each output is predicted from the measurements before it. `states`, if
         given, receives the state before each sample.
         """
-        outputs = np.empty((len(drive), len(self.output_rows)))
+        outputs = np.empty((edges[-1], len(self.output_rows)))
         _run(
             self.address,
             self.context,
@@ -65,6 +70,7 @@ class Step:
             NO_FEEDBACK if measured is None else self.feedback,
             parameters,
             drive,
+            in_order(drive.shape[1]) if reads is None else reads,
             frozen(_NOTHING if measured is None else measured),
             nodes,
             edges,
@@ -83,6 +89,17 @@ class Step:
         return results[: len(state)], slopes[: len(state)]
 
 
+@cache
+def in_order(taps: int) -> Offsets:
+    """The `reads` of a drive with a column for each tap."""
+    return np.arange(taps, dtype=np.uint64)
+
+
+def drive_row(drive: Array, reads: Offsets, sample: int) -> Array:
+    """The taps at one sample."""
+    return drive[sample:].ravel()[reads]
+
+
 def _call_step(_typing: Any, address: Any, context: Any, results: Any, arguments: Any) -> Any:
     """Inside a kernel, call the step at `address` on two contiguous arrays."""
 
@@ -97,7 +114,35 @@ def _call_step(_typing: Any, address: Any, context: Any, results: Any, arguments
     return types.void(address, context, results, arguments), generate
 
 
+def _move(_typing: Any, target: Any, to: Any, source: Any, index: Any) -> Any:
+    """Copy one value between flat indices of contiguous arrays.
+
+    The store is atomic, which costs nothing but keeps a short loop of them a loop. A plain one is
+    turned into vector code or a call, which take longer to set up than a step takes to run.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        write, read = (
+            builder.gep(
+                context.make_array(signature.args[i])(context, builder, values[i]).data,
+                [values[i + 1]],
+            )
+            for i in (0, 2)
+        )
+        builder.store_atomic(builder.load(read), write, "unordered", 8)
+
+    return types.void(target, types.intp, source, types.intp), generate
+
+
 call_step: Any = intrinsic(_call_step)
+move: Any = intrinsic(_move)
+
+
+@inlined
+def read_drive(arguments: Array, first: int, drive: Array, reads: Offsets, sample: Any) -> None:
+    """Put a sample's taps among the arguments, from `first` on."""
+    for i in range(len(reads)):
+        move(arguments, first + i, drive, sample * drive.shape[1] + np.int64(reads[i]))
 
 
 @kernel
@@ -109,6 +154,7 @@ def _run(
     feedback: Indices,
     parameters: Array,
     drive: Array,
+    reads: Offsets,
     measured: Array,
     nodes: Array,
     edges: Indices,
@@ -117,24 +163,21 @@ def _run(
 ) -> None:
     order = nodes.shape[1]
     width = order + len(parameters)
-    arguments = np.empty(width + drive.shape[1] + 1)
+    arguments = np.empty(width + len(reads) + 1)
     for i in range(len(parameters)):
         arguments[order + i] = parameters[i]
     for segment in range(len(nodes)):
         for i in range(order):
             results[i] = nodes[segment, i]
         for sample in range(edges[segment], edges[segment + 1]):
-            for i in range(order + drive.shape[1]):
-                # One loop for both copies, or each becomes a call that costs more than it moves.
-                if i < order:
-                    arguments[i] = results[i]
-                else:
-                    arguments[width + i - order] = drive[sample, i - order]
+            for i in range(order):
+                move(arguments, i, results, i)
+            read_drive(arguments, width, drive, reads, sample)
             for i in range(states.shape[1]):
-                states[sample, i] = arguments[i]
+                move(states, sample * order + i, results, i)
             call_step(address, context, results, arguments)
             for i in range(len(output_rows)):
-                outputs[sample, i] = results[output_rows[i]]
+                move(outputs, sample * len(output_rows) + i, results, np.int64(output_rows[i]))
             for i in range(len(feedback)):
                 if feedback[i] >= 0 and measured[sample, i] == measured[sample, i]:
                     results[feedback[i]] = measured[sample, i]

@@ -11,18 +11,19 @@ cuts the chain. A finite one caps what passes down the chain, so chaotic growth 
 Time and memory are linear in the number of nodes.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from freerun.arrays import Array, Mask
+from freerun.arrays import Array, Indices, Mask
 from freerun.numerics.dense import LEAST_PIVOT
 from freerun.numerics.forms import pull_back, relax
 from freerun.numerics.jit import borrowing_kernel, inlined, kernel
 from freerun.numerics.unrolled import Constant, constant, scratch
 
 NONE_HELD = np.zeros(0, dtype=np.bool_)
-_NOTHING, _NO_ROWS = np.zeros(0), np.zeros((0, 0))
+_NOTHING, NO_ROWS = np.zeros(0), np.zeros((0, 0))
 
 
 @dataclass(slots=True)
@@ -42,11 +43,11 @@ class Reduction:
         _follow(self.links, self.gains, tangents)
         return tangents
 
-    def node_variances(self, node: int) -> Array:
-        """The diagonal of a free node's inverse information, for given p."""
-        variances = np.zeros(self.pivots.shape[1])
-        _spread(self.gains[node], self.pivots[node], variances)
-        return variances
+    def node_errors(self, nodes: Indices, cov: Array, noise: float) -> Array:
+        """The standard errors of free nodes, from the covariance of p and a residual's variance."""
+        errors = np.zeros((len(nodes), self.pivots.shape[1]))
+        _spread(self.gains, self.pivots, self.tangents(nodes[-1] + 1), nodes, cov, noise, errors)
+        return errors
 
 
 @dataclass(slots=True)
@@ -63,7 +64,7 @@ class Chain:
     unrolled: bool = False  # whether to compile for this size, which pays on many small nodes
 
     def step(
-        self, damping: float, held: Mask, sizes: Array = _NOTHING, pulls: Array = _NO_ROWS
+        self, damping: float, held: Mask, sizes: Array = _NOTHING, pulls: Array = NO_ROWS
     ) -> tuple[Array, float]:
         """The damped step, and the decrease in cost that it predicts.
 
@@ -73,7 +74,7 @@ class Chain:
         """
         count, order, size = self.links.shape
         step = np.empty(size - order - 1 + count * order)
-        bends = _NO_ROWS if self.bends is None else self.bends
+        bends = NO_ROWS if self.bends is None else self.bends
         return step, self._solve(bends, damping, held, sizes, step, pulls)[0]
 
     def gradient(self) -> Array:
@@ -82,7 +83,7 @@ class Chain:
 
     def reduce(self) -> Reduction:
         """What a covariance needs."""
-        solved = self._solve(_NO_ROWS, 0.0, NONE_HELD, _NOTHING, _NOTHING, _NO_ROWS)
+        solved = self._solve(NO_ROWS, 0.0, NONE_HELD, _NOTHING, _NOTHING, NO_ROWS)
         _, form, gains, pivots, scales = solved
         order = pivots.shape[1]
         return Reduction(form[order:, order:], gains, pivots, scales, self.links)
@@ -283,15 +284,28 @@ def _follow(links: Array, gains: Array, tangents: Array) -> None:
 
 
 @kernel
-def _spread(gains: Array, pivots: Array, variances: Array) -> None:
-    """Each slack has the variance 1 / pivot, and moves the states eliminated before it."""
-    moves = np.empty(len(pivots))
-    for j in range(len(pivots)):
-        if not pivots[j] > 0:
-            variances[j] = np.inf
-            continue
-        for i in range(j, -1, -1):
-            moves[i] = 1.0 if i == j else 0.0
-            for k in range(i + 1, j + 1):
-                moves[i] += gains[i, k] * moves[k]
-            variances[i] += moves[i] * moves[i] / pivots[j]
+def _spread(
+    gains: Array,
+    pivots: Array,
+    tangents: Array,
+    nodes: Indices,
+    cov: Array,
+    noise: float,
+    errors: Array,
+) -> None:
+    """Each slack has the variance noise / pivot, and moves the states eliminated before it."""
+    order, moves = pivots.shape[1], np.empty(pivots.shape[1])
+    for row, node in enumerate(nodes):
+        for j in range(order):
+            for i in range(j, -1, -1):
+                moves[i] = 1.0 if i == j else 0.0
+                for k in range(i + 1, j + 1):
+                    moves[i] += gains[node, i, k] * moves[k]
+                if pivots[node, j] > 0:
+                    errors[row, i] += noise * moves[i] * moves[i] / pivots[node, j]
+        for i in range(order):
+            variance = errors[row, i]
+            for p in range(len(cov)):
+                for q in range(len(cov)):
+                    variance += tangents[node, i, p] * cov[p, q] * tangents[node, i, q]
+            errors[row, i] = math.sqrt(max(variance, 0.0)) if pivots[node, i] > 0 else np.inf

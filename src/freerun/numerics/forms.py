@@ -49,3 +49,17 @@ def pull_back(order: int, size: int, form: Array, link: Array, half: Array) -> N
             for k in range(order):
                 total += link[k, i] * half[k, j]
             form[i, j] = form[j, i] = total
+
+
+@inlined
+def invert(size: int, form: Array) -> None:
+    """In place, by Gauss-Jordan. A positive definite matrix needs no pivoting."""
+    for k in range(size):
+        pivot, form[k, k] = 1 / form[k, k], 1.0
+        for j in range(size):
+            form[k, j] *= pivot
+        for i in range(size):
+            if i != k:
+                ratio, form[i, k] = form[i, k], 0.0
+                for j in range(size):
+                    form[i, j] -= ratio * form[k, j]

@@ -56,4 +56,5 @@ def inlined(function: Function) -> Function:
 
 def borrowing_kernel(function: Function) -> Function:
     """A kernel that allocates nothing. It counts no references, so its views of arrays are free."""
-    return cast(Function, numba.njit(**_OPTIONS | {"_nrt": False})(function))
+    options: dict[str, Any] = {**_OPTIONS, "_nrt": False}
+    return cast(Function, numba.njit(**options)(function))

@@ -9,6 +9,7 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.shooting.local import Local, Penalty
 from freerun.shooting.problem import Shooting
+from freerun.shooting.residuals import Residuals, summarise
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Attempt:
     def outputs(self) -> Array:
         """The fitted outputs at every sample."""
         return self.shooting.run(self.local.point)
+
+    @cached_property
+    def residuals(self) -> list[Residuals]:
+        """For each output."""
+        return summarise(self.outputs, self.shooting.problem.samples)
 
     @cached_property
     def end(self) -> Start:

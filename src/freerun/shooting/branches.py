@@ -69,7 +69,7 @@ def choose_branches(
     path, folds, size = np.empty((problem.length, order)), 0, order + 1
     for record, (first, stop) in enumerate(pairwise(problem.edges.tolist())):
         own = parameters[problem.sharing.slots[record]] if problem.per_record else parameters
-        arguments, weights = np.empty(size + len(own) + samples.drive.shape[1]), samples.weight_rows
+        arguments, weights = np.empty(size + len(own) + len(samples.reads)), samples.weight_rows
         arguments[order : order + len(own)] = own
         scene = Scene(
             step.address,
@@ -78,7 +78,8 @@ def choose_branches(
             np.zeros(step.rows + len(step.entries) + 1),
             problem.dynamics.state_slopes,
             step.output_rows,
-            samples.drive[first:stop],
+            samples.drive[first:],
+            samples.reads,
             samples.measured[first:stop],
             weights[first:stop] if len(weights) > 1 else weights,
             1 / noise,

@@ -7,7 +7,7 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.record import Data, stated_holds
-from freerun.shooting.judge import EXACT, correlations
+from freerun.shooting.judge import EXACT
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem
 from freerun.shooting.search import repaired, solve
@@ -58,7 +58,7 @@ def _refit(problem: Problem, attempt: Attempt, plan: Plan) -> Attempt:
 
 def _is_clearly_better(ramped: Attempt, held: Attempt) -> bool:
     problem = ramped.shooting.problem
-    memory = max(0.0, *(correlation for correlation, _ in correlations(ramped)))
+    memory = max(0.0, *(each.correlations[0] for each in ramped.residuals))
     chance = CLEAR_VARIANCES / problem.count
     price = max(chance, min(chance * (1 + memory) / max(1 - memory, 1e-6), WORTHWHILE))
     return held.cost > ramped.cost * math.exp(price) + EXACT * problem.floor
@@ -84,7 +84,7 @@ def _inverse_noise(attempt: Attempt) -> Array:
     counts = (problem.samples.weights > 0).sum(axis=0)
     # Each output gives up its share of the unknowns. Without that, one with few samples would
     # be fitted ever more closely and weigh ever more.
-    unknowns = (problem.limits.lower < problem.limits.upper).sum() + problem.free.sum()
+    unknowns = problem.is_free.sum() + problem.free.sum()
     left = np.maximum(counts - unknowns / len(counts), 1.0)
     noise = np.maximum(
         np.sqrt(np.nansum(squares, axis=0) / left), LEAST_NOISE * problem.output_spreads

@@ -69,7 +69,9 @@ def parameter_doubts(
             f"the data can hardly tell {', '.join(twins)} apart, so their values mean little; "
             "fix one of them, or record a more varied experiment"
         )
-    limits = zip(params.items(), problem.limits.lower, problem.limits.upper, strict=True)
+    if problem.bounds is None:
+        return
+    limits = zip(params.items(), problem.bounds.lower, problem.bounds.upper, strict=True)
     for (name, value), lower, upper in limits:
         if lower < upper and value in (lower, upper):
             yield f"{name} is on its bound, {value:g}; its standard error does not allow for that"

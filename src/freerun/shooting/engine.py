@@ -1,6 +1,7 @@
 """From a problem and a plan to an estimate, with every reason to doubt it."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from freerun.arrays import Array
 from freerun.errors import FitError
 from freerun.models.equation import Equation
 from freerun.models.estimate import Estimate
+from freerun.models.step import drive_row
 from freerun.shooting import doubts
 from freerun.shooting.bias import chaotic_bias
 from freerun.shooting.choices import choose_and_solve
@@ -36,6 +38,7 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     shooting, point, end = attempt.shooting, attempt.local.point, attempt.end
     problem = shooting.problem
     uncertainty, bias = assess(attempt), chaotic_bias(attempt, plan)
+    cov = correction * uncertainty.cov
     trajectory = Shooting(problem) if shooting.predicting else shooting
     simulated = trajectory.run(point) if shooting.predicting else attempt.outputs
     params = dict(zip(problem.names, end.parameters.tolist(), strict=True))
@@ -51,10 +54,8 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     return Estimate(
         runner=_runner(text, attempt),
         params=params,
-        cov=correction * uncertainty.cov + (0.0 if bias is None else np.outer(bias, bias)),
-        simulated=tuple(
-            simulated[a:b] for a, b in zip(problem.edges[:-1], problem.edges[1:], strict=True)
-        ),
+        cov=cov if bias is None else cov + np.outer(bias, bias),
+        simulated=tuple(simulated[a:b] for a, b in pairwise(problem.edges.tolist())),
         initial=_by_state(shooting, end.first_states),
         initial_stderr=_by_state(shooting, uncertainty.first_state_stderr),
         converged=attempt.converged,
@@ -103,7 +104,7 @@ def _by_state(shooting: Shooting, values: Array) -> tuple[dict[str, float], ...]
     names = shooting.problem.dynamics.state_names
     return tuple(
         {name: value for name, value, estimated in zip(names, row, free, strict=True) if estimated}
-        for row, free in zip(values.tolist(), shooting.free, strict=True)
+        for row, free in zip(values.tolist(), shooting.free.tolist(), strict=True)
     )
 
 
@@ -114,12 +115,12 @@ def _hidden_signals(shooting: Shooting, point: Array) -> dict[str, Array]:
     hidden = {signal: index for signal, index in newest.items() if signal not in dynamics.outputs}
     if not hidden:
         return {}
-    before = shooting.states(point)
+    before, samples = shooting.states(point), shooting.problem.samples
     after = np.roll(before, -1, axis=0)
     parameters, _ = shooting.split(point)
     for last, slots in zip(
         shooting.problem.edges[1:] - 1, shooting.problem.sharing.slots, strict=True
     ):
-        row = shooting.problem.samples.drive[last]
+        row = drive_row(samples.drive, samples.reads, last)
         after[last], _ = dynamics.step.evaluate(before[last], parameters[slots], row)
     return {signal: after[:, index].copy() for signal, index in hidden.items()}

@@ -2,7 +2,7 @@
 
 import math
 
-from freerun.shooting.solve import Attempt
+from freerun.shooting.attempt import Attempt
 
 # White residuals have a lag-one correlation within this many of its standard errors.
 WHITE_CORRELATION = 3.0
@@ -33,19 +33,8 @@ def is_exact(attempt: Attempt) -> bool:
     return attempt.cost <= EXACT * attempt.shooting.problem.floor
 
 
-def correlations(attempt: Attempt) -> list[tuple[float, int]]:
-    """For each output, the lag-one correlation of its residuals, and their number."""
-    found = []
-    for errors in attempt.shooting.problem.residuals(attempt.outputs).T:
-        if math.isnan(energy := float(errors @ errors)):
-            errors = errors[errors == errors]
-            energy = float(errors @ errors)
-        found.append((float(errors[1:] @ errors[:-1]) / energy if energy else 0.0, len(errors)))
-    return found
-
-
 def is_white(attempt: Attempt, limit: float = WHITE_CORRELATION) -> bool:
     """Whether nothing is left in the residuals that another minimum could explain."""
     return is_exact(attempt) or all(
-        abs(correlation) * math.sqrt(count) <= limit for correlation, count in correlations(attempt)
+        abs(each.correlations[0]) * math.sqrt(each.count) <= limit for each in attempt.residuals
     )

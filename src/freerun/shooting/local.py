@@ -1,21 +1,20 @@
 """A shooting problem at one point: its segments' sweeps, tied into a chain by a price on gaps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from freerun.arrays import Array, Indices, Mask
-from freerun.numerics.bordered import Chain
+from freerun.numerics.bordered import NO_ROWS, Chain
+from freerun.numerics.gauss_newton import LEAST_DAMPING
 from freerun.numerics.jit import kernel
 from freerun.numerics.unrolled import Constant, constant
 from freerun.shooting.sweep import NO_SLOPES, Sweep
 
 # Normal equations square a segment's growth, so beyond this they have few digits left.
 MOST_GROWTH = 1e5
-
-NO_MULTIPLIERS = np.zeros((0, 0))
 
 
 @dataclass(frozen=True)
@@ -49,16 +48,15 @@ class Local:
     gaps: Array
     chain: Chain
     ends: Array
+    full_step: tuple[Array, float] | None = field(default=None, init=False)
 
-    @cached_property
+    @property
     def is_sensitive(self) -> bool:
         """Whether some segment amplifies a change of its node more than the solver can resolve."""
         order = self.ends.shape[1]
-        growth = self.ends[:, :, :order]
-        size = np.abs(growth).max(initial=0.0)
-        if not (math.isfinite(self.cost) and math.isfinite(size)):
+        if not (math.isfinite(self.cost) and math.isfinite(size := _most_growth(self.ends))):
             return True
-        return order * size > MOST_GROWTH and exceeds(growth, MOST_GROWTH)
+        return order * size > MOST_GROWTH and _exceeds(self.ends[:, :, :order], MOST_GROWTH)
 
     @cached_property
     def is_chaotic(self) -> bool:
@@ -68,7 +66,7 @@ class Local:
             return False
         product = np.empty((2, order, order))
         excess = _multiply(self.ends, product) - math.log(MOST_GROWTH)
-        return excess > -math.log(order) and exceeds(product[:1], math.exp(-excess))
+        return excess > -math.log(order) and _exceeds(product[:1], math.exp(-excess))
 
     @cached_property
     def gradient(self) -> Array:
@@ -77,10 +75,14 @@ class Local:
 
     def step(self, damping: float, held: Mask) -> tuple[Array, float]:
         """The damped step, and the decrease in cost that it predicts."""
-        return self.chain.step(damping, held)
+        if damping != LEAST_DAMPING or len(held):
+            return self.chain.step(damping, held)
+        # A descent ends by looking at this step, and its caller may then take it.
+        self.full_step = self.full_step or self.chain.step(damping, held)
+        return self.full_step
 
 
-def exceeds(matrices: Array, limit: float) -> bool:
+def _exceeds(matrices: Array, limit: float) -> bool:
     """Whether an eigenvalue is beyond the limit. They do not depend on the states' units."""
     is_plain = abs(sum(matrices[0].diagonal().tolist())) > limit * matrices.shape[1]
     return is_plain or bool(np.abs(np.linalg.eigvals(matrices)).max() > limit)
@@ -103,7 +105,7 @@ def tie(
         entries.links,
         entries.stiffness,
         penalty.strength * penalty.unit,
-        NO_MULTIPLIERS if penalty.multipliers is None else penalty.multipliers,
+        NO_ROWS if penalty.multipliers is None else penalty.multipliers,
         curvature,
         links,
         gaps,
@@ -159,6 +161,17 @@ def _link(
                         bend = bends[before, j] + pull * curvature[before, i, j]
                         bends[before, j] = bend if bend > 0 or i < order - 1 else 0.0
     return cost
+
+
+@kernel
+def _most_growth(ends: Array) -> float:
+    most = 0.0
+    for segment in range(len(ends)):
+        for i in range(ends.shape[1]):
+            for j in range(ends.shape[1]):
+                size = abs(ends[segment, i, j])
+                most = max(most, size) if size == size else np.inf
+    return most
 
 
 @kernel

@@ -17,7 +17,7 @@ from freerun.data.record import Data
 from freerun.display.progress import Meter
 from freerun.models.dynamics import Dynamics
 from freerun.models.opening import InitialRule, open_record, steady_state
-from freerun.numerics.bordered import Chain
+from freerun.numerics.bordered import NO_ROWS, Chain
 from freerun.numerics.gauss_newton import Bounds
 from freerun.shooting.local import Entries, Local, tie
 from freerun.shooting.local import Penalty as Penalty
@@ -35,6 +35,8 @@ NUDGE = 1e-5
 MOST_UNROLLED = 7
 # Samples whose rows of the Jacobian are held at one time.
 JACOBIAN_BLOCK = 16_384
+
+_ENTRY_STIFFNESS = np.array([np.inf, 0.0])  # for a state that is given, and one that is free
 
 
 def _stacked(parts: Sequence[Array]) -> Array:
@@ -81,24 +83,27 @@ class Problem:
         self.sharing = Sharing(dynamics.parameters, per_record, len(records))
         self.names = self.sharing.names
         self.openings = [
-            open_record(dynamics, record, rule, effort=effort)
+            open_record(dynamics, record, rule, effort=effort, stacked=len(records) > 1)
             for record, rule in zip(records, rules, strict=True)
         ]
         measured = _stacked([record.y for record in records])
-        self._factors = np.ones(measured.shape[1]) if weights is None else weights
+        self._factors = np.array([1.0] * measured.shape[1] if weights is None else weights, float)
         self.count, energy = _count_and_energy(measured, self._factors)
         if self.count == measured.size:
-            factors = np.broadcast_to(self._factors, measured.shape)
+            # The one row, repeated: `broadcast_to` takes longer than a small model's run.
+            factors = np.ndarray(measured.shape, buffer=self._factors, strides=(0, 8))
         else:
             factors = (measured == measured) * self._factors
         self.trust = trust
         if trust is not None:
             factors = factors * trust
-        self.samples = Samples(_stacked([each.drive for each in self.openings]), measured, factors)
+        drive = _stacked([opening.drive for opening in self.openings])
+        self.samples = Samples(drive, self.openings[0].reads, measured, factors)
         self.edges = np.array([0, *accumulate(map(len, records))], dtype=np.int64)
         self.length = len(measured)
         self.first_states = np.array([opening.state for opening in self.openings])
         self.free = np.array([opening.free for opening in self.openings])
+        self.is_free = limits.lower < limits.upper
         self.floor = ROUNDING * (energy or ROUNDING)
         is_bounded = any(map(math.isfinite, (*limits.lower.tolist(), *limits.upper.tolist())))
         self.bounds = limits if is_bounded else None
@@ -173,14 +178,6 @@ class Problem:
             residuals *= np.where(self.weights > 0, self.weights, np.nan)
         return residuals if self.trust is None else residuals * self.trust
 
-    def cost(self, outputs: Array) -> float:
-        """The sum of squared residuals; inf if an output is undefined."""
-        errors = outputs - self.samples.measured
-        if self.trust is not None:
-            errors *= self.trust
-        count, energy = _count_and_energy(errors, self._factors)
-        return energy if count == self.count else math.inf
-
     def divide(self, segments: int) -> Indices:
         """The edges of that many segments in all, as even as the records allow."""
         lengths = np.diff(self.edges)
@@ -221,13 +218,13 @@ class Shooting:
         if predicting:
             # A predictor starts from what was measured, so only hidden states remain unknown.
             self.free = self.free.copy()
-            for free, record in zip(self.free, problem.records, strict=True):
+            for index, record in enumerate(problem.records):
                 for state, output in problem.measuring.items():
                     sample = problem.dynamics.states[state][1]
-                    free[state] &= sample >= len(record) or math.isnan(record.y[sample, output])
+                    if sample < len(record) and not math.isnan(record.y[sample, output]):
+                        self.free[index, state] = False
         no_links = np.zeros((len(self.firsts), order, order + self._shared + 1))
-        self._entries = Entries(self.firsts, no_links, np.where(self.free, 0.0, np.inf))
-        self._no_gaps = np.zeros((0, order))
+        self._entries = Entries(self.firsts, no_links, _ENTRY_STIFFNESS.take(self.free))
         self._no_unit = np.zeros(order)
         self._latest: tuple[Array, Sweep] | None = None
 
@@ -249,7 +246,7 @@ class Shooting:
         swept = self._sweep_at(point)
         if penalty is None or not math.isfinite(swept.cost):
             chain = Chain(swept.moments, entries.links, entries.stiffness, self._no_unit)
-            return Local(point, swept.cost, swept.cost, self._no_gaps, chain, swept.ends)
+            return Local(point, swept.cost, swept.cost, NO_ROWS, chain, swept.ends)
         return tie(point, swept, self.split(point)[1], entries, penalty, self.unrolled)
 
     def curvature(self, point: Array, sizes: Array) -> Array | None:
@@ -346,7 +343,7 @@ class Shooting:
 
     def run(self, point: Array) -> Array:
         """The outputs at every sample."""
-        return self._run(point, np.zeros((0, 0)))
+        return self._run(point, NO_ROWS)
 
     def states(self, point: Array) -> Array:
         """The state before every sample."""
@@ -361,15 +358,22 @@ class Shooting:
         run = self.problem.dynamics.step.run
         if not self.problem.per_record:
             return run(
-                parameters, samples.drive, nodes, self.edges, measured=measured, states=states
+                parameters,
+                samples.drive,
+                nodes,
+                self.edges,
+                reads=samples.reads,
+                measured=measured,
+                states=states,
             )
         outputs = np.empty_like(samples.measured)
         for slots, segments, rows in self._by_record():
             outputs[rows] = run(
                 parameters[slots],
-                samples.drive[rows],
+                samples.drive[rows.start :],
                 nodes[segments],
                 self.edges[segments.start : segments.stop + 1] - rows.start,
+                reads=samples.reads,
                 measured=None if measured is None else measured[rows],
                 states=states[rows],
             )

@@ -65,12 +65,12 @@ class EquationRunner:
 def _predict(problem: Problem, start: Start, horizon: int) -> Array:
     """Each prediction is the last sample of a segment that begins at the predictor's state."""
     states = Shooting(problem, predicting=True).states(start.point)
-    count = len(states)
-    predicted = np.empty_like(problem.samples.measured)
+    count, samples = len(states), problem.samples
+    predicted = np.empty_like(samples.measured)
     for phase in range(1, min(horizon, count) + 1):
         edges = np.append(0, np.arange(phase, count + 1, min(horizon, count)))
         outputs = problem.dynamics.step.run(
-            start.parameters, problem.samples.drive, states[edges[:-1]], edges
+            start.parameters, samples.drive, states[edges[:-1]], edges, reads=samples.reads
         )
         predicted[edges[1:] - 1] = outputs[edges[1:] - 1]
     return predicted

@@ -33,8 +33,9 @@ SEGMENT_LENGTHS = (1, 16)
 SEGMENTED_STARTS = 2
 # A longer record is searched on this many samples, and only finished on all of them.
 SEARCH_LENGTH = 2000
-# A free run stops when its next step is this share of a standard error.
-PRECISION = 1e-3
+# A free run stops when its next step is this share of a standard error, or on a long record
+# this share.
+PRECISION, LONG_PRECISION = 1e-3, 1e-2
 # The search is repeated on the whole if its mean square error there is this many times larger.
 SURPRISE = 1.5
 # With noise on the output alone, the true free run beats the best one-step prediction. The slack
@@ -107,7 +108,9 @@ def _search_then_finish(problem: Problem, plan: Plan) -> Attempt:
         finished = followed or shoot_segments(problem, segments, found.end, plan.budget)
         finished = repaired(finished, plan)
     else:
-        finished = finish(Shooting(problem), found.end, plan.budget)
+        finished = finish(
+            Shooting(problem), found.end, plan.budget, LONG_PRECISION**2 / problem.count
+        )
     expected = SURPRISE * found.cost * problem.count / head.count + EXACT * problem.floor
     if finished.is_sound and finished.cost <= expected:
         return finished
@@ -167,7 +170,7 @@ def _attempts(problem: Problem, starts: list[Start], usual: float, plan: Plan) -
             is_lost = not run.cost < LOST * usual or run.is_sensitive
             if rank < SEGMENTED_STARTS and is_lost and (found := _followed(problem, start, plan)):
                 yield found if found.local.is_chaotic else as_single(found, plan.budget)
-            yield shoot_once(single, start, plan.budget, _precision(problem))
+            yield finish(single, start, plan.budget, _precision(problem))
         if rank < SEGMENTED_STARTS and problem.dynamics.states:
             for attempt in _segmented(problem, start, plan):
                 yield as_single(attempt, plan.budget) if plan.segments is None else attempt

@@ -23,10 +23,12 @@ from freerun.shooting.local import Local, Penalty
 from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.sizes import spread
 
-# In standard errors: a step that is as good as linear, and one that is not worth taking.
-LINEAR_STEP, FINISH_PRECISION = 0.3, 0.01
-# The last step's decrease in cost must be within this share of what it predicted.
-AS_PREDICTED = 0.1
+# In steps that are not worth taking: one that is as good as linear, and what it may leave to go.
+LINEAR_STEP, LEFT_OVER = 30.0, 3.0
+# A descent of more trials converges slowly, and its last step says little of what is left.
+QUICK = 6
+# A predicted cost below this share of the one before it is mostly rounding.
+CANCELLED = 1e-6
 # A start that diverges is halved this often: small coefficients make most equations stable.
 RETREATS = 12
 # A first state beyond its limit starts again this many of its standard deviations inside.
@@ -53,25 +55,44 @@ def shoot_once(
     return again if again.cost < attempt.cost else attempt
 
 
-def finish(shooting: Shooting, start: Start, budget: int | None) -> Attempt:
-    """`shoot_once` from close by on a long record. The last step needs a run, but no slopes."""
+def finish(shooting: Shooting, start: Start, budget: int | None, tolerance: float) -> Attempt:
+    """`shoot_once`, whose last step needs a run but no slopes."""
     problem = shooting.problem
-    precise = FINISH_PRECISION**2 / problem.count
     if budget is not None or problem.bounds is not None:
-        return shoot_once(shooting, start, budget, precise)
-    near = shoot_once(shooting, start, None, LINEAR_STEP**2 / problem.count)
+        return shoot_once(shooting, start, budget, tolerance)
+    near = shoot_once(shooting, start, None, LINEAR_STEP**2 * tolerance)
     if not near.converged:
         return near
-    step, predicted = near.local.step(LEAST_DAMPING, NONE_HELD)
-    if predicted <= precise * near.cost + problem.floor:
+    ended = _stepped(shooting, near.local, near.iterations)
+    predicted = near.cost - ended.cost
+    if predicted <= tolerance * near.cost + problem.floor:
         return near
-    cost = near.cost - predicted
-    local = replace(near.local, point=near.local.point + step, cost=cost, misfit=cost)
-    ended = Attempt(shooting, local, near.iterations + 1, True)
-    if abs(problem.cost(ended.outputs) - cost) <= AS_PREDICTED * predicted:
+    cost = sum(each.energy for each in ended.residuals)
+    # A step that misses its prediction by some share misses the minimum by that share of itself.
+    left = (cost - ended.cost) * (cost - ended.cost) / predicted
+    is_near = left <= LEFT_OVER**2 * tolerance * near.cost and near.iterations <= QUICK
+    if cost < near.cost and is_near:
         return ended
-    again = shoot_once(shooting, near.end, None, precise)
+    again = shoot_once(shooting, (ended if cost < near.cost else near).end, None, tolerance)
     return replace(again, iterations=near.iterations + again.iterations)
+
+
+def regress(shooting: Shooting, start: Start, tolerance: float) -> Attempt:
+    """`shoot_once` where the errors are linear in the unknowns: one step, taken on trust."""
+    local = shooting.linearise(start.point)
+    if shooting.problem.bounds is None and math.isfinite(local.cost):
+        ended = _stepped(shooting, local, 0)
+        if CANCELLED * local.cost < ended.cost < math.inf:
+            return ended
+    return shoot_once(shooting, start, None, tolerance)
+
+
+def _stepped(shooting: Shooting, local: Local, iterations: int) -> Attempt:
+    """After a full step, with the cost that it predicts and the slopes from before it."""
+    step, predicted = local.step(LEAST_DAMPING, NONE_HELD)
+    cost = local.cost - predicted
+    ended = Local(local.point + step, cost, cost, local.gaps, local.chain, local.ends)
+    return Attempt(shooting, ended, iterations + 1, True)
 
 
 def _within_limits(attempt: Attempt) -> Start | None:

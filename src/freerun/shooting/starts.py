@@ -11,7 +11,7 @@ from freerun.models.formula.check import Channels, check
 from freerun.numerics.gauss_newton import Bounds
 from freerun.shooting.magnitudes import balance
 from freerun.shooting.problem import Problem
-from freerun.shooting.solve import Attempt, Start, approach, shoot_once
+from freerun.shooting.solve import Attempt, Start, approach, regress, shoot_once
 
 DESIGN_SIZE, SCALED_STARTS = 12, 4
 # The design's magnitudes span this many powers of ten on each side of one.
@@ -29,7 +29,8 @@ def design(problem: Problem) -> Iterator[Array]:
     lower, upper = problem.limits.lower, problem.limits.upper
     count = len(lower)
     # Small enough to be stable, and neither zero nor equal, which are saddles for products.
-    yield _within(0.2 / (1.0 + np.arange(count)), lower, upper, 0.5)
+    small = np.array([0.2 / (1 + k) for k in range(count)])
+    yield small if problem.bounds is None else _within(small, lower, upper, 0.5)
     strides = _strides(2 * count)
     for index in range(1, DESIGN_SIZE):
         size, side = ((0.5 + index * strides) % 1).reshape(2, count)
@@ -126,9 +127,10 @@ def one_step_fits(
     is_linear = problem.dynamics.is_regression and problem.count == problem.samples.measured.size
     fits = []
     for parameters in design(problem):
-        fits.append(
-            shoot_once(predictor, Start(parameters, problem.first_states), budget, tolerance)
-        )
+        start = Start(parameters, problem.first_states)
+        if is_linear and budget is None and tolerance >= START_TOLERANCE:
+            return [regress(predictor, start, tolerance)]
+        fits.append(shoot_once(predictor, start, budget, tolerance))
         if is_linear or fits[-1].cost <= problem.floor:
             break
     else:
@@ -146,7 +148,7 @@ def given_start(
 ) -> Start:
     """The user's values, with the parameters that they leave out guessed around them."""
     given = np.array([values.get(name, math.nan) for name in problem.names])
-    is_open = np.isnan(given) & (problem.limits.lower < problem.limits.upper)
+    is_open = np.isnan(given) & problem.is_free
     lower = np.where(np.isnan(given), problem.limits.lower, given)
     if not is_open.any():
         return Start(problem.limits.clip(lower), problem.first_states)

@@ -13,7 +13,7 @@ import numpy as np
 from freerun.arrays import Array, Indices, frozen
 from freerun.models.dynamics import CACHED_FORMULAS
 from freerun.models.ode.layout import BUDGET_COLUMN
-from freerun.models.step import NO_FEEDBACK, Offsets, Step, call_step
+from freerun.models.step import NO_FEEDBACK, Offsets, Step, call_step, move, read_drive
 from freerun.numerics.jit import inlined, kernel
 from freerun.numerics.lanes import LANES, add_scaled, load, store, zeros
 from freerun.numerics.unrolled import Constant, constant
@@ -22,8 +22,10 @@ from freerun.numerics.unrolled import Constant, constant
 BLOCK = 64
 # A fading sensitivity is cut to zero here, before it reaches the very slow denormal numbers.
 FORGOTTEN = 1e-60
+USUAL_ORDER = 3
 
 NO_SLOPES = np.zeros((0, 0, 0))
+_UNCOUNTED = np.zeros(0)
 _Constants = tuple[Constant, Constant, Constant, Constant]
 _ANY_SIZES: _Constants = (), (), (), ()
 
@@ -33,6 +35,7 @@ class Samples:
     """All records, stacked."""
 
     drive: Array
+    reads: Offsets
     measured: Array  # NaN where missing
     weights: Array  # what each residual is multiplied by; zero where missing
 
@@ -67,7 +70,10 @@ class _Layout:
     # The chain rule as one flat loop per turn, since nested short loops cost more than their work.
     # An instruction is (result that scales, offset to read, offset to write, ends the sum).
     program: Offsets
-    constants: _Constants  # the order, the width, the outputs and the program's length
+    # The order, the outputs, the stride and the width: all of them, and those that are always
+    # compiled for. Few models differ in the first three, and knowing them saves a quarter.
+    unrolled: _Constants
+    usual: _Constants
 
 
 @lru_cache(maxsize=CACHED_FORMULAS)
@@ -86,9 +92,11 @@ def _layout(step: Step, order: int, width: int) -> _Layout:
                 source = (before if column < order else 2 * half) + column * stride
                 target = after + row * stride + lane
                 program.append((result, source + lane, target, rank >= len(here)))
-    outputs, length = len(step.output_rows), len(program) // 2
-    constants = constant(order), constant(width), constant(outputs), constant(length)
-    return _Layout(2 * half, np.array(program, dtype=np.uint64).reshape(2, -1, 4), constants)
+    outputs = len(step.output_rows)
+    sizes = constant(order), constant(outputs), constant(stride), constant(width)
+    is_usual = order <= USUAL_ORDER and outputs == 1 and stride == LANES
+    usual = (*sizes[:3], constant(0)) if is_usual else _ANY_SIZES
+    return _Layout(2 * half, np.array(program, dtype=np.uint64).reshape(2, -1, 4), sizes, usual)
 
 
 def sweep(
@@ -115,9 +123,9 @@ def sweep(
     size = order + len(parameters) + 1
     moments, ends = np.empty((count, size, size)), np.empty((count, order, size))
     layout = _layout(step, order, size - 1)
-    steps = np.zeros(int(counting))
+    steps = np.zeros(1) if counting else _UNCOUNTED
     cost = _sweep(
-        *(layout.constants if unrolled else _ANY_SIZES),
+        *(_ANY_SIZES if counting else layout.unrolled if unrolled else layout.usual),
         step.address,
         step.context,
         np.zeros(step.rows + len(step.entries) + 1),
@@ -126,6 +134,7 @@ def sweep(
         step.output_rows,
         step.feedback if predicting else NO_FEEDBACK,
         samples.drive,
+        samples.reads,
         samples.measured,
         samples.weight_rows,
         parameters,
@@ -163,9 +172,9 @@ def _accumulate(work: Array, block: int, filled: int, sums: int, size: int, stri
 @kernel
 def _sweep(
     known_order: Constant,
-    known_width: Constant,
     known_outputs: Constant,
-    known_length: Constant,
+    known_stride: Constant,
+    known_width: Constant,
     address: int,
     context: int,
     results: Array,
@@ -174,6 +183,7 @@ def _sweep(
     output_rows: Offsets,
     feedback: Indices,
     drive: Array,
+    reads: Offsets,
     measured: Array,
     weights: Array,
     parameters: Array,
@@ -186,17 +196,14 @@ def _sweep(
     steps: Array,
 ) -> float:
     order, outputs = len(known_order) or nodes.shape[1], len(known_outputs) or len(output_rows)
-    width, length = (
-        len(known_width) or order + len(parameters),
-        len(known_length) or len(program[0]),
-    )
-    stride = (width // LANES + 1) * LANES
+    width = len(known_width) or order + len(parameters)
+    stride = len(known_stride) or (width // LANES + 1) * LANES
     sums, block = identity + stride * stride, identity + 2 * stride * stride
     work = np.zeros(block + (BLOCK + outputs + 1) * stride)
     work = work[-(np.int64(work.ctypes.data) // 8) % LANES :]  # rows start on cache lines
     for i in range(stride):
         work[identity + i * stride + i] = 1.0
-    arguments = np.empty(width + drive.shape[1] + 1)
+    arguments = np.empty(width + len(reads) + 1)
     for i in range(len(parameters)):
         arguments[order + i] = parameters[i]
     cost, now, weight_stride = 0.0, 0, np.uint64(len(weights) > 1)
@@ -210,16 +217,14 @@ def _sweep(
         filled, stop = 0, edges[segment + 1]
         for signed in range(edges[segment], stop):
             sample = np.uint64(signed)
-            for i in range(order + drive.shape[1]):
-                if i < order:
-                    arguments[i] = results[i]
-                else:
-                    arguments[np.uint64(width + i - order)] = drive[sample, np.uint64(i - order)]
+            for i in range(order):
+                move(arguments, i, results, i)
+            read_drive(arguments, width, drive, reads, signed)
             call_step(address, context, results, arguments)
             if len(steps):
                 steps[0] += drive[sample, BUDGET_COLUMN] - arguments[width + BUDGET_COLUMN]
             turn, now, total = np.uint64(now > 0), identity // 2 - now, zeros()
-            for i in range(length):
+            for i in range(program.shape[1]):
                 slope = results[program[turn, i, 0]]
                 total = add_scaled(total, slope, load(work, program[turn, i, 1]))
                 if program[turn, i, 3]:

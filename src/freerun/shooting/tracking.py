@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.models.step import Offsets, call_step
+from freerun.models.step import Offsets, call_step, read_drive
+from freerun.numerics.forms import invert
 from freerun.numerics.jit import borrowing_kernel, inlined
 from freerun.numerics.unrolled import Constant, constant, scratch
 
@@ -32,6 +33,7 @@ class Scene(NamedTuple):
     slopes: Offsets  # (rows, order): where in `results` each slope by a state is
     output_rows: Offsets
     drive: Array
+    reads: Offsets
     measured: Array
     weights: Array  # a row for each sample, or one for all
     precision: float  # one over the variance of a weighted residual
@@ -49,7 +51,7 @@ class Track(NamedTuple):
 
 def track(scene: Scene, first_state: Array, unrolled: bool) -> Track:
     """Filter a record from its first state on."""
-    count, (rows, order) = len(scene.drive), scene.slopes.shape
+    count, (rows, order) = len(scene.measured), scene.slopes.shape
     found = Track(
         np.empty((count, order)), np.empty((count, order, order)), np.empty((count, 3, order))
     )
@@ -62,9 +64,8 @@ def track(scene: Scene, first_state: Array, unrolled: bool) -> Track:
 @inlined
 def take_step(scene: Scene, sample: np.uint64) -> None:
     """Run the step from the state that is in its arguments."""
-    arguments, drive = scene.arguments, scene.drive
-    for i in range(drive.shape[1]):
-        arguments[np.uint64(len(arguments) - 1 - drive.shape[1] + i)] = drive[sample, i]
+    arguments, reads = scene.arguments, scene.reads
+    read_drive(arguments, len(arguments) - 1 - len(reads), scene.drive, reads, np.int64(sample))
     call_step(scene.address, scene.context, scene.results, arguments)
 
 
@@ -113,15 +114,7 @@ def _describe(order: int, cov: Array, per_width: Array, inverse: Array, axis: Ar
             widest = inverse[i, i]
             for j in range(order):
                 axis[j] = inverse[i, j] / math.sqrt(widest)
-    for k in range(order):
-        pivot, inverse[k, k] = 1 / inverse[k, k], 1.0
-        for j in range(order):
-            inverse[k, j] *= pivot
-        for i in range(order):
-            if i != k:
-                ratio, inverse[i, k] = inverse[i, k], 0.0
-                for j in range(order):
-                    inverse[i, j] -= ratio * inverse[k, j]
+    invert(order, inverse)
 
 
 @inlined

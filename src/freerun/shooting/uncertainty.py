@@ -13,7 +13,10 @@ import numpy as np
 
 from freerun.arrays import Array, Indices, Mask
 from freerun.numerics.autoregression import Autoregression, Colouring, fit_autoregression
+from freerun.numerics.bordered import Reduction
 from freerun.numerics.dense import invert_information
+from freerun.numerics.forms import invert
+from freerun.numerics.jit import kernel
 from freerun.shooting.attempt import Attempt
 from freerun.shooting.joining import CLOSED_STRENGTH
 
@@ -21,6 +24,8 @@ from freerun.shooting.joining import CLOSED_STRENGTH
 ABSORBED = 1e-12
 # Information below this has no inverse among the doubles.
 UNDERFLOW = 1e-280
+# While the others raise no parameter's variance by more than this, no direction is nearly blind.
+WELL_DETERMINED = 1e9
 # The price of a coefficient that chance buys once in a thousand records.
 PROVEN = 10.8
 # Outputs' noises count as correlated beyond this many standard errors.
@@ -45,35 +50,58 @@ def assess(attempt: Attempt) -> Uncertainty:
     if attempt.penalty is not None and attempt.penalty.strength != CLOSED_STRENGTH:
         local = shooting.linearise(local.point, replace(attempt.penalty, strength=CLOSED_STRENGTH))
     reduction = local.chain.reduce()
-    is_free = problem.limits.lower < problem.limits.upper
-    both_free = is_free & is_free[:, None]
-    information = reduction.border[:-1, :-1]
-    acts = is_free & (information.diagonal() > ABSORBED * reduction.scales + UNDERFLOW)
-    information = information * (acts & acts[:, None])
-    inverse, undetermined = invert_information(information)
+    is_free, (size, _) = problem.is_free, reduction.border.shape
+    information, inverse = np.zeros((2, size - 1, size - 1))
+    undetermined = None
+    if not _invert_regular(reduction.border, reduction.scales, is_free, information, inverse):
+        inverse, undetermined = invert_information(information)
+        inverse, undetermined = inverse * (is_free & is_free[:, None]), undetermined & is_free
 
-    residuals = problem.residuals(attempt.outputs)
-    spans = list(zip(problem.edges[:-1], problem.edges[1:], strict=True))
-    noises = [_colour([errors[a:b] for a, b in spans]) for errors in residuals.T]
-    inflation = problem.count / max(problem.count - is_free.sum() - shooting.free.sum(), 1)
-    if len(noises) == 1 and noises[0].order == 0:
-        cov = inflation * noises[0].variance * inverse
-    else:
-        filling = _gradient_variance(
-            attempt, reduction.tangents(shooting.segments), residuals, noises
-        )
-        cov = inflation * inverse @ filling @ inverse
-    cov *= both_free
-
+    unknowns = np.count_nonzero(is_free) + np.count_nonzero(shooting.free)
+    inflation = problem.count / max(problem.count - int(unknowns), 1)
+    cov = inflation * _sandwich(attempt, reduction, inverse)
     mean_square = inflation * attempt.cost / problem.count
-    variances = np.array([reduction.node_variances(node) for node in shooting.firsts])
-    variances[np.isfinite(variances)] *= mean_square
-    tangents = reduction.tangents(shooting.firsts[-1] + 1)[shooting.firsts]
-    variances += (tangents @ cov * tangents).sum(axis=2)
-    undetermined &= is_free
+    first_errors = reduction.node_errors(shooting.firsts, cov, mean_square)
+    if undetermined is None:
+        return Uncertainty(cov, (), first_errors)
     cov[undetermined, undetermined] = np.inf
-    groups = _confounded(information, undetermined) if undetermined.any() else ()
-    return Uncertainty(cov, groups, np.sqrt(np.maximum(variances, 0.0)))
+    return Uncertainty(cov, _confounded(information, undetermined), first_errors)
+
+
+@kernel
+def _invert_regular(
+    border: Array, scales: Array, is_free: Mask, information: Array, inverse: Array
+) -> bool:
+    """Take the information on the parameters that act; invert it if all are well determined."""
+    size = len(information)
+    acts = np.empty(size, dtype=np.bool_)
+    for i in range(size):
+        acts[i] = is_free[i] and border[i, i] > ABSORBED * scales[i] + UNDERFLOW
+    for i in range(size):
+        for j in range(size):
+            information[i, j] = inverse[i, j] = border[i, j] * (acts[i] and acts[j])
+        inverse[i, i] += not is_free[i]
+    invert(size, inverse)
+    for i in range(size):
+        if is_free[i] and not 0 < inverse[i, i] * information[i, i] < WELL_DETERMINED:
+            return False
+        inverse[i, i] *= is_free[i]
+        for j in range(i):
+            inverse[i, j] = inverse[j, i]
+    return True
+
+
+def _sandwich(attempt: Attempt, reduction: Reduction, inverse: Array) -> Array:
+    """The covariance, from the inverse of the information."""
+    problem, (first, *others) = attempt.shooting.problem, attempt.residuals
+    if not others and first.is_colourless:
+        return first.energy / first.count * inverse
+    residuals, spans = problem.residuals(attempt.outputs), list(pairwise(problem.edges))
+    noises = [_colour([errors[a:b] for a, b in spans]) for errors in residuals.T]
+    if not others and noises[0].order == 0:
+        return noises[0].variance * inverse
+    tangents = reduction.tangents(attempt.shooting.segments)
+    return inverse @ _gradient_variance(attempt, tangents, residuals, noises) @ inverse
 
 
 def _colour(series: list[Array]) -> Autoregression:
