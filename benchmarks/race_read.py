@@ -1,16 +1,16 @@
 """Reading a clean CSV of a million rows: `freerun.read` against `pandas.read_csv`.
 
-python benchmarks/race_read.py
+python -m benchmarks read
 """
 
 import tempfile
-import timeit
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import freerun as fr
+from benchmarks.timing import best_times
 
 ROWS = 1_000_000
 REPEATS = 15
@@ -24,8 +24,7 @@ def main():
         frame.to_csv(path, index=False, float_format="%.7g")
         calls = (lambda: fr.read(path, inputs="u", outputs="y"), lambda: pd.read_csv(path))
         np.testing.assert_allclose(calls[0]().y[:, 0], y, rtol=1e-6)
-        times = [[timeit.timeit(call, number=1) for call in calls] for _ in range(REPEATS)]
-    ours, theirs = np.min(times, axis=0)
+        ours, theirs = best_times(calls, REPEATS)
     print(f"freerun {ours:.3f} s, pandas {theirs:.3f} s, ratio {ours / theirs:.2f}")
 
 
