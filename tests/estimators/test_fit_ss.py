@@ -234,3 +234,31 @@ def test_too_high_an_order_is_named():
     with pytest.warns(fr.FitWarning) as caught:
         fr.fit_ss(record(), 7)
     assert any("lower order" in str(each.message) for each in caught)
+
+
+def long_record(den, u, colour):
+    """With noise of a tenth of the output, which is returned too."""
+    x = signal.lfilter([0, 1, 0.5], den, u)
+    v = signal.lfilter([1], [1, -colour], np.random.default_rng(1).normal(size=len(u)))
+    v *= 0.1 * x.std() / v.std()
+    return fr.Data(x + v, u), v
+
+
+@pytest.mark.parametrize("colour", [0.0, 0.9])
+@pytest.mark.parametrize("idle", [0, 10_000])
+def test_a_long_record_is_fitted_whether_or_not_its_beginning_tells(idle, colour):
+    u = np.append(np.zeros(idle), np.random.default_rng(0).normal(size=40_000 - idle))
+    poles = [0.5, 0.8 - 0.4j, 0.8 + 0.4j]
+    data, noise = long_record(np.poly(poles), u, colour)
+    fit = fr.fit_ss(data)
+    np.testing.assert_allclose(fit.model.poles, poles, atol=0.02)
+    assert (fit.residuals**2).sum() <= noise @ noise
+
+
+def test_a_mode_slower_than_the_beginning_of_a_long_record_is_found():
+    u = np.random.default_rng(0).normal(size=40_000)
+    fast, noise = long_record([1, -1.5, 0.7], u, 0.0)
+    slow = signal.lfilter([0, 0.02], [1, -0.9997], u)
+    fit = fr.fit_ss(fr.Data(fast.y[:, 0] + slow, u))
+    assert fit.details["order"] == 3
+    assert (fit.residuals**2).sum() <= noise @ noise

@@ -12,7 +12,6 @@ from freerun.linear.subspace.readings import Pathway
 from freerun.linear.subspace.search import Found
 from freerun.linear.subspace.sections import growth
 from freerun.linear.unstable import GROWTH
-from freerun.numerics.dense import invert_information
 
 # A fit that leaves this share of an output's variance explains little of it.
 POOR = 0.5
@@ -26,7 +25,7 @@ def fit_warnings(found: Found, views: Sequence[Subspace], names: Sequence[str]) 
             f"not converged after {found.iterations} iterations; the values may be off. "
             "Raise max_iterations, or use a lower order"
         )
-    if weak := _weak_states(found):
+    if weak := found.weak_states:
         yield (
             f"{weak} of the {found.order} state(s) explain no more than chance would; "
             "a lower order would fit as well"
@@ -44,22 +43,6 @@ def fit_warnings(found: Found, views: Sequence[Subspace], names: Sequence[str]) 
                 "free run cannot follow, so it is left out; if the plant is unstable and was "
                 "measured under feedback, use fit_tf"
             )
-
-
-def _weak_states(found: Found) -> int:
-    """How many are in sections that take no more off the cost than chance could."""
-    problem, form, weak = found.problem, found.problem.form, 0
-    linear = np.flatnonzero(problem.free & (np.arange(problem.size) >= form.order + form.c.size))
-    hessian = found.local.hessian[np.ix_(linear, linear)]
-    inverse = invert_information(hessian)[0]
-    for span in form.spans:
-        states = [own[form.size :][span] for own in problem.slots]
-        slots = np.concatenate([form.b[span].ravel(), *states])
-        at, size = np.searchsorted(linear, slots), span.stop - span.start
-        block = invert_information(inverse[np.ix_(at, at)])[0]
-        gain = found.theta[slots] @ block @ found.theta[slots]
-        weak += size * bool(gain < found.local.cost * found.chance * size)
-    return weak
 
 
 def _recurs(view: Subspace, rate: float, dt: float | None) -> bool:

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array, Indices, Mask
-from freerun.linear.runs import Run
+from freerun.linear.runs import Run, heads
 from freerun.linear.subspace.sections import Form, mirrored, write_design, write_generator
 from freerun.models.bank import BLOCK, SILENCE, Bank, Drive
 from freerun.models.transitions import padded
@@ -32,6 +32,9 @@ STABLE = 0.1
 # An input this many spreads from zero is centred, to keep the digits of the normal equations.
 # Others are not, since no offset makes up for that under an integrator.
 DISTANT = 30.0
+# A long record is searched on a part that is so many times shorter, with at least so many
+# measurements of each output, in which every channel has this share of its spread.
+SHORTER, LEAST_PART, LIVELY = 8, 4000, 0.25
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,21 @@ class Records:
         """The least sum of squares of each output."""
         error = EXACT * self.scales + ROUNDING * np.abs(self.levels)
         return np.maximum(self.counts, 1) * error**2
+
+    def beginning(self) -> "Records | None":
+        """The first part of long runs, unless too little happens in it."""
+        if self.counts.min() < SHORTER * LEAST_PART:
+            return None
+        size = sum(run.stamps.size for run in self.runs)
+        part = Records(heads(self.runs, size // SHORTER), self.dt)
+        is_short = LEAST_PART <= part.counts.min() <= self.counts.min() / 2
+        return part if is_short and (part._spreads() >= LIVELY * self._spreads()).all() else None
+
+    def _spreads(self) -> Array:
+        """Of each channel within the runs, from a sample."""
+        channels = [[*run.inputs, *(y.values for y in run.outputs)] for run in self.runs]
+        spreads = [[x[:: 1 + len(x) // LEAST_PART].std() for x in run] for run in channels]
+        return np.max(spreads, axis=0)
 
 
 @dataclass(frozen=True)
@@ -191,7 +209,10 @@ class Problem:
         for start in range(0, data.stamps.size, BLOCK):
             rows = space[: data.stamps.size - start]
             for k, bank in enumerate(banks):
-                bank.fill(rows, k * bank.size, start)
+                if k < self.form.inputs or bank.state[: bank.size].any():
+                    bank.fill(rows, k * bank.size, start)
+                else:  # the initial state has died away
+                    rows[:, k * bank.size : direct] = 0.0
             for i, (u, level) in enumerate(zip(data.inputs, self.levels[0], strict=True)):
                 np.subtract(u[start : start + BLOCK], level, out=rows[:, direct + i])
             rows[:, used - 1] = 1.0

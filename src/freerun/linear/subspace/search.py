@@ -1,7 +1,7 @@
 """From subspace estimates to the best free run: the order, then the terms that the data ask for."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,8 +14,10 @@ from freerun.linear.subspace.hankel import Subspace
 from freerun.linear.subspace.problem import Local, Problem, Records, Terms
 from freerun.linear.subspace.sections import Spectrum, growth, mirrored, sectioned
 from freerun.linear.unstable import GROWTH
+from freerun.linear.verdict import UNRELATED
 from freerun.numerics.autoregression import fit_autoregression
-from freerun.numerics.correlation import chi_square_score, colour_score, dependence
+from freerun.numerics.correlation import chi_square_score, colour_score, dependence, innovations
+from freerun.numerics.dense import invert_information
 from freerun.numerics.gauss_newton import minimise
 
 # Trials between regroupings of the poles, and in all while fits are only being ranked.
@@ -24,8 +26,9 @@ ROUND, RANKING = 12, 36
 ROUGH, ROUGHEST = 1.0, 2e-3
 # Refining a start is taken to gain at most this many times what its first step predicts.
 HOPE = 5.0
-# Coloured errors make chance gains larger, but this share of the cost is always worth a state.
-WORTHWHILE = 0.15
+# Coloured errors make chance gains larger, but this share of the cost is always worth a state,
+# unless the record is so short that it is under so many times the gain from white errors.
+WORTHWHILE, LUCKY = 0.15, 5.0
 # This share is enough for one that also shows once the colour is taken out of the errors.
 VISIBLE = 0.02
 # Starts are refined, best first, until the errors are white, and no more of them than this.
@@ -35,8 +38,14 @@ STARTS = 4
 DECISIVE = 0.5
 # Where one state fewer multiplies the cost by this, two fewer are not worth a try.
 RUINOUS = 1.5
+# The time constants of its slowest mode that a part must span, to speak for the whole record.
+DIED_AWAY = 10.0
 WHITE = 3.0  # the highest `colour_score` of white errors
 LAGS, COMPARED = range(16), 16_384  # of the inputs that errors are tested against, and samples
+# From this many samples on, tests on the errors can be relied on to show a missing mode.
+TELLING = 4000
+# Coloured errors are also tested as means over so many samples, while so many means are left.
+COARSER, FEWEST_MEANS = 8, 100
 NEGLIGIBLE = 100.0  # errors within this factor of the floor are those of an exact fit
 _NONE_HELD = np.zeros(0, dtype=np.bool_)
 
@@ -94,17 +103,62 @@ class Found:
         """Whether nothing suggests a better minimum, such as a pole that has run off."""
         records = self.problem.records
         gone = not records.dt and -self.spectrum.poles.real.min() * records.step > GONE
-        return self.converged and not gone and self.is_white
+        if gone or not (self.converged and self.is_explained):
+            return False
+        # A missing mode can hide in few errors, but leaves its states with nothing to do.
+        return self.is_exact or records.counts.min() >= TELLING or not self.weak_states
+
+    @cached_property
+    def weak_states(self) -> int:
+        """How many are in sections that take no more off the cost than chance could."""
+        problem, form, weak = self.problem, self.problem.form, 0
+        linear = np.flatnonzero(
+            problem.free & (np.arange(problem.size) >= form.order + form.c.size)
+        )
+        hessian = self.local.hessian[np.ix_(linear, linear)]
+        inverse = invert_information(hessian)[0]
+        for span in form.spans:
+            states = [own[form.size :][span] for own in problem.slots]
+            slots = np.concatenate([form.b[span].ravel(), *states])
+            at, size = np.searchsorted(linear, slots), span.stop - span.start
+            block = invert_information(inverse[np.ix_(at, at)])[0]
+            gain = self.theta[slots] @ block @ self.theta[slots]
+            weak += size * bool(gain < self.local.cost * self.chance * size)
+        return weak
 
     @cached_property
     def colour(self) -> float:
         return max((inflation(self.errors[o]) for o in self._inexact), default=1.0)
 
     @cached_property
+    def _is_coloured(self) -> bool:
+        return any(colour_score(self.errors[o]) > WHITE for o in self._inexact)
+
+    @cached_property
     def is_white(self) -> bool:
         """Whether the errors leave nothing that another minimum could explain."""
-        coloured = any(colour_score(self.errors[o]) > WHITE for o in self._inexact)
-        return self.is_exact or not (coloured or self._follows_inputs())
+        return self.is_exact or not (self._is_coloured or self._follows_inputs())
+
+    @cached_property
+    def is_explained(self) -> bool:
+        """Whether they are white, or else a colour that owes nothing to the inputs.
+
+        Whitening hides what is slow, so the test is repeated on ever coarser means.
+        """
+        if not (self._is_coloured and math.isfinite(self.local.cost)):
+            return self.is_white
+        runs = self.problem.records.runs
+        for o in self._inexact:
+            for i in range(self.problem.form.inputs):
+                errors, inputs = self.errors[o], [r.outputs[o].measured(r.inputs[i]) for r in runs]
+                if sum(map(len, errors)) < TELLING:
+                    return False
+                while max(map(len, errors)) >= FEWEST_MEANS:
+                    statistic = dependence(innovations(errors), innovations(inputs), LAGS)
+                    if not chi_square_score(statistic, len(LAGS)) < UNRELATED:
+                        return False
+                    errors, inputs = _means(errors), _means(inputs)
+        return max(map(len, self.errors[0])) >= FEWEST_MEANS and self.problem.form.inputs > 0
 
     def _follows_inputs(self) -> bool:
         """A mode that is missing leaves errors as white as its input, but correlated with it."""
@@ -134,10 +188,16 @@ class Found:
     @property
     def charge(self) -> float:
         """The same for errors of this colour."""
-        return max(self.chance, min(self.chance * self.colour, WORTHWHILE))
+        most = max(WORTHWHILE, LUCKY * self.chance)
+        return max(self.chance, min(self.chance * self.colour, most))
 
     def price(self, unknowns: int) -> float:
         return price(self.problem.count, unknowns, self.colour)
+
+
+def _means(series: Sequence[Array]) -> list[Array]:
+    weights = np.full(COARSER, 1 / COARSER)
+    return [x[: len(x) - len(x) % COARSER].reshape(-1, COARSER) @ weights for x in series]
 
 
 def begin(records: Records, terms: Terms, spectrum: Spectrum) -> Found:
@@ -220,6 +280,8 @@ class _Search:
         worst_first = sorted(fits, key=lambda found: -found.local.cost)
         self._fits = {found.order: found for found in worst_first}
         self._tried: set[bytes] = set()
+        part = records.beginning()
+        self._part = None if part is None else _Search(part, terms, views)
 
     def at(self, order: int, most: int) -> Found:
         """At a given order. If that fit is in doubt, the orders around it offer more starts."""
@@ -261,22 +323,54 @@ class _Search:
         return best
 
     def _fit(self, order: int, rival: Found | None = None) -> Found:
+        is_settled = _settles(rival, order)
+        spectra, bar = list(self._spectra(order, thorough=not is_settled)), math.inf
+        scouted = self._scouted(order, rival)
+        if scouted and is_settled:
+            spectra.append(scouted)
+        elif scouted:
+            self._try([scouted], order, rival)
+            if self._fits[order].is_sound:
+                return self._fits[order]
+            if self._part and not self._part._fits[order].is_white:
+                # The other starts were refined on the beginning. Now they must show something new.
+                bar = self._fits[order].local.cost
+        self._try(spectra, order, rival, bar)
+        return self._fits[order]
+
+    def _scouted(self, order: int, rival: Found | None) -> Spectrum | None:
+        """The best poles for the beginning of a long record, if that is long enough for them."""
+        if self._part is None:
+            return None
+        part, records = self._part, self._part._records
+        counterpart = rival and part._fits.get(rival.order)
+        if rival and counterpart and counterpart.is_white and not rival.is_white:
+            return None  # what is missing is too faint to show there
+        found = part._fit(order, counterpart)
+        if not math.isfinite(found.local.cost):
+            return None
+        slowest = growth(found.spectrum.poles, records.dt).max()
+        return found.spectrum if slowest * records.duration < -DIED_AWAY else None
+
+    def _try(
+        self, spectra: Iterable[Spectrum], order: int, rival: Found | None, bar: float = math.inf
+    ) -> None:
+        """Refine the new starts whose cost is within `bar`, the best first."""
         starts = []
-        for spectrum in self._spectra(order, thorough=rival is None or not rival.is_white):
+        for spectrum in spectra:
             if (key := spectrum.poles.tobytes()) not in self._tried:
                 self._tried.add(key)
                 starts.append(begin(self._records, self._terms, spectrum))
         for found in sorted(starts, key=lambda start: start.local.cost)[:STARTS]:
-            hopeless = not math.isfinite(found.local.cost)
-            if rival is not None and rival.is_white and not rival.is_exact:
+            hopeless = not math.isfinite(found.local.cost) or found.local.cost > bar
+            if rival is not None and _settles(rival, order) and not rival.is_exact:
                 needed = rival.local.cost * math.exp(rival.charge * (rival.order - order))
                 hopeless = found.local.cost - HOPE * found.local.step(0.0, _NONE_HELD)[1] > needed
             found = found if hopeless else refine(found)
             if order not in self._fits or found.local.cost < self._fits[order].local.cost:
                 self._fits[order] = found
-            if (rival is not None and rival.is_white) or self._fits[order].is_sound:
+            if _settles(rival, order) or self._fits[order].is_sound:
                 break
-        return self._fits[order]
 
     def _spectra(self, order: int, thorough: bool) -> Iterator[Spectrum]:
         records = self._records
@@ -291,6 +385,22 @@ class _Search:
                 for decay in (1 / found.colour / 2, 4 * records.step / records.duration):
                     pole = math.expm1(-decay) if records.dt else -decay / records.step
                     yield found.spectrum.plus(pole, errors + 1e-6 * records.scales)
+                yield from _split(found.spectrum)
+
+
+def _settles(rival: Found | None, order: int) -> bool:
+    """Whether the leading fit leaves so little to find that a glance at this order will do."""
+    return rival is not None and (rival.is_white or (order > rival.order and rival.is_explained))
+
+
+def _split(spectrum: Spectrum) -> Iterator[Spectrum]:
+    """With a pair in place of the slowest real pole, which may stand in for a faint resonance."""
+    real = np.flatnonzero(spectrum.poles.imag == 0)
+    if len(real):
+        k = real[np.abs(spectrum.poles[real]).argmin()]
+        pole, shape = spectrum.poles[k] * (1 + 1j) / 2, spectrum.shapes[:, k].real
+        rest = spectrum.keep(np.arange(len(spectrum.poles)) != k)
+        yield rest.plus(pole, shape).plus(pole.conjugate(), shape)
 
 
 def _pruned(found: Found, states: int) -> Iterator[Spectrum]:

@@ -35,7 +35,7 @@ class Spectrum:
     def keep(self, which: np.ndarray) -> "Spectrum":
         return Spectrum(self.poles[which], self.shapes[:, which])
 
-    def plus(self, pole: float, shape: np.ndarray) -> "Spectrum":
+    def plus(self, pole: complex, shape: np.ndarray) -> "Spectrum":
         return Spectrum(np.append(self.poles, pole), np.column_stack((self.shapes, shape)))
 
 
