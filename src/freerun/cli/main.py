@@ -1,5 +1,7 @@
 """The `freerun` command."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -40,3 +42,5 @@ class Commands(click.Group):
 @click.version_option(__version__, prog_name="freerun")
 def main() -> None:
     """Fit dynamic models whose free run matches the measurements."""
+    # Python's last search for garbage, through all that was imported, is a seventh of a small job.
+    atexit.register(gc.freeze)

@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -12,9 +12,11 @@ import click
 
 if TYPE_CHECKING:
     from freerun import Fit, Identification, Validation
+    from freerun.arrays import Array
 
 # A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
 FORMULA_STARTS = ("=", "+", "-", "@")
+ROWS_AT_ONCE = 4096  # one format call for many rows is several times faster than one each
 
 
 def as_json(fit: "Fit", validation: "Validation | None", search: "Identification | None") -> str:
@@ -44,17 +46,20 @@ def as_text(cell: str) -> str:
     return "'" * cell.lstrip().startswith(FORMULA_STARTS) + cell
 
 
-def write_csv(
-    to: IO[str], names: Sequence[str], times: Iterable[float], rows: Iterable[Sequence[float]]
-) -> None:
+def write_csv(to: IO[str], names: Sequence[str], times: "Array", values: "Array") -> None:
     """A column of time, and then the values with all their digits."""
+    import numpy as np
+
     cells = [as_text(name) for name in names]
     # Some spreadsheets split at semicolons and tabs, which would bare the rest of a name.
     is_splittable = any(mark in name for name in names for mark in ";\t\r")
     quoting: Any = csv.QUOTE_ALL if is_splittable else csv.QUOTE_MINIMAL
     csv.writer(to, lineterminator="\n", quoting=quoting).writerow(cells)
-    writer = csv.writer(to, lineterminator="\n")
-    writer.writerows((f"{time:.15g}", *row) for time, row in zip(times, rows, strict=True))
+    line = "%.15g" + ",%r" * values.shape[1] + "\n"
+    for start in range(0, len(times), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        block = np.column_stack((times[rows], values[rows]))
+        to.write(line * len(block) % tuple(block.ravel().tolist()))
 
 
 def save_plot(fit: "Fit", validation: "Validation | None", path: Path) -> None:

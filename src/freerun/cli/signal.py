@@ -35,6 +35,8 @@ Examples:
 @click.option("--to", type=click.File("w", "utf-8"), default="-", help="Default: standard output.")
 def signal(kind: str, dt: float, name: str, to: IO[str], **arguments: Any) -> None:
     """Write a test signal as CSV, with a column of time."""
+    import numpy as np
+
     if not 0 < dt < math.inf:
         raise click.UsageError(f"--dt must be positive; got {dt:g}")
     generate = getattr(freerun.signals, kind)
@@ -44,4 +46,4 @@ def signal(kind: str, dt: float, name: str, to: IO[str], **arguments: Any) -> No
         if key not in accepted:
             raise click.UsageError(f"--{key} does not apply to {kind}")
     levels = generate(**keywords, **({"dt": dt} if "dt" in accepted else {}))
-    write_csv(to, ["time", name], (k * dt for k in range(len(levels))), levels[:, None].tolist())
+    write_csv(to, ["time", name], np.arange(len(levels), dtype=np.float64) * dt, levels[:, None])

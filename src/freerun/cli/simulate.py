@@ -83,7 +83,7 @@ def simulate(
     if not np.isfinite(response).all():
         click.echo("warning: the model diverges, or is undefined, on this input", err=True)
     clock = "time_" if "time" in fit.outputs else "time"
-    write_csv(to, [clock, *fit.outputs], record.t.tolist(), response.tolist())
+    write_csv(to, [clock, *fit.outputs], record.t, response)
 
 
 def _columns(fit: "Fit", given: dict[str, str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ That is no fault of the structure, so what the model's own parameters could mend
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -173,20 +174,28 @@ class _Errors:
             return _untested(output, name)
         lags = np.arange(-self.lags, self.lags + 1)
         inputs = innovations([record.u[rows, i] for record, rows in self.places])
-        correlation, error = _correlations(innovations(self.pieces), inputs, lags)
+        correlation, error = _correlations(self._innovations, inputs, lags)
         return Check(output, name, self._score_test(i), lags, correlation, BAND * error)
+
+    @cached_property
+    def _innovations(self) -> list[Array]:
+        return innovations(self.pieces)
+
+    @cached_property
+    def _whitener(self) -> Array:
+        return fit_autoregression(self.pieces, PENALTY).polynomial
 
     def _score_test(self, i: int) -> float:
         reach = max(REACH * max(len(record) for record, _ in self.places), 2.0)
         windows = max(2, min(WINDOWS, self.count // (2 * SAMPLES_PER_LAG)))
         edges = np.unique(np.append(0, np.geomspace(1, reach, windows).astype(int)))
-        polynomial = fit_autoregression(self.pieces, PENALTY).polynomial
-        blocks = []
+        polynomial, blocks, summed = self._whitener, [], None
         for (record, rows), piece, run in zip(self.places, self.pieces, self.runs, strict=True):
             if len(piece) >= len(polynomial):
-                u = record.u[:, i]
-                sums = np.append(0.0, np.cumsum(u[: rows[-1] + 1] - u[0]))
-                since = sums[np.maximum(rows + 1 - edges[:, None], 0)]
+                if record is not summed:
+                    summed, u, sums = record, record.u[:, i], np.zeros(len(record) + 1)
+                    np.cumsum(np.subtract(u, u[0], out=sums[1:]), out=sums[1:])
+                since = sums.take(rows + 1 - edges[:, None], mode="clip")
                 series = [piece, *(since[:-1] - since[1:] + u[0] * np.diff(edges)[:, None])]
                 if self.poles is not None and len(polynomial) > 1:
                     series += _sensitivities(run, u, self.poles, rows)
