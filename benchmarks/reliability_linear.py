@@ -15,6 +15,7 @@ from benchmarks.systems import COMPLICATIONS, random_trial
 # A fit counts when its sum of squares is within this share of the true system's, or below it.
 MARGIN = 1e-3
 STUDIES = {"plain": (), **{name: (name,) for name in COMPLICATIONS}, "all": COMPLICATIONS}
+STUDIES |= {"long": ("long",), "long-inputs": ("long", "inputs", "offset")}
 
 
 def excess(trial, **options):

@@ -98,6 +98,7 @@ def random_trial(seed, complications=(), most_poles=6, decibels=None):
     rng, has = np.random.default_rng(seed), set(complications).__contains__
     time_scale, input_scale, output_scale = 10 ** rng.uniform(-5, 4, 3)
     samples, dt = int(rng.integers(1000, 4000)), rng.uniform(0.2, 0.8)
+    samples *= 25 if has("long") else 1
     decibels = rng.uniform(0, 30) if decibels is None else decibels
     paths = []
     for _ in range(2 if has("inputs") else 1):

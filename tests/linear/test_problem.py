@@ -46,3 +46,11 @@ def test_chart_is_undone_by_its_inverse(integrator):
     problem, theta = problem_and_theta("estimate", integrator, False)
     chart = Chart(problem, Naming(("a", "b"), ("y",)), (0,), 3.0, frozenset({0}))
     assert chart.theta(chart.user(theta)) == pytest.approx(theta)
+
+
+@pytest.mark.parametrize("initial", ["zero", "steady", "estimate"])
+@pytest.mark.parametrize("integrator", [False, True])
+@pytest.mark.parametrize(("uneven", "noise"), [(False, (0, 0)), (True, (0, 0)), (False, (2, 1))])
+def test_screening_gives_the_cost_of_a_full_linearisation(initial, integrator, uneven, noise):
+    problem, theta = problem_and_theta(initial, integrator, True, uneven, noise)
+    assert problem.screen(theta).cost == pytest.approx(problem.linearise(theta).cost, rel=1e-6)

@@ -8,7 +8,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -31,7 +31,8 @@ Refined = Solution[DenseLinearisation]
 # A step that gains less moves no estimate by a hundredth of its error on a million samples.
 TOLERANCE = 1e-10
 # When rounding is more than this share of the cost, a pass is repeated from its better numerators.
-TRUSTED, PASSES = 1e-8, 3
+# A refinement bears as much as its own tolerance, and a ranking of starts the second share.
+TRUSTED, RANKED, PASSES = 1e-8, 1e-4, 3
 # The noise's derivatives are taken before the linear solve, and are stale if it gains this much.
 STALE = 1e-2
 # Linearisations that are remembered and, on so many samples or fewer, their errors too.
@@ -214,7 +215,7 @@ class Problem:
     def refine(self, theta: Array, iterations: int = 100, tolerance: float = TOLERANCE) -> Refined:
         """Gauss-Newton from the denominators, delays and noise of `theta`."""
         return minimise(
-            self.linearise,
+            partial(self.linearise, trusted=max(TRUSTED, tolerance)),
             theta,
             self.bounds,
             max_iterations=iterations,
@@ -224,9 +225,11 @@ class Problem:
 
     def screen(self, theta: Array) -> DenseLinearisation:
         """The point and the cost that `linearise` gives, for ranking starts."""
-        return self._still.linearise(theta, keep=False)
+        return self._still.linearise(theta, keep=False, trusted=RANKED)
 
-    def linearise(self, theta: Array, keep: bool | None = None) -> DenseLinearisation:
+    def linearise(
+        self, theta: Array, keep: bool | None = None, trusted: float = TRUSTED
+    ) -> DenseLinearisation:
         """At the best linear unknowns for the rest of `theta`; `keep` saves its errors."""
         for local in self._recent:
             if local.point is theta:
@@ -240,7 +243,7 @@ class Problem:
             projection = projected(moments, self.nonlinear)
             local, gain = projection.local, projection.gain
             stale = moments[0].sweep.noise_rows and gain > STALE * local.cost
-            if not stale and self._trusts(projection):
+            if not stale and self._trusts(projection, trusted):
                 break
             theta = local.point
         assert moments is not None
@@ -269,11 +272,12 @@ class Problem:
 
     def remember(self, projection: Projection) -> None:
         """A pass of SRIVC is a linearisation too, but for the noise's derivatives."""
-        if self._trusts(projection) and not (self.noise_is_free and any(self.structure.noise)):
+        is_whole = not (self.noise_is_free and any(self.structure.noise))
+        if is_whole and self._trusts(projection, TRUSTED):
             self._recent.appendleft(projection.local)
 
-    def _trusts(self, projection: Projection) -> bool:
-        return not projection.rounding > TRUSTED * projection.local.cost + self.floor
+    def _trusts(self, projection: Projection, share: float) -> bool:
+        return not projection.rounding > share * projection.local.cost + self.floor
 
     def residuals(self, theta: Array) -> list[Array]:
         """The error of the free run, by channel, at all samples."""

@@ -131,7 +131,7 @@ class Search:
             self._offer_after_srivc(local.point)
             if tried >= self._has_delay and self.certain:
                 break
-            if tried + 1 >= WHITE_STARTS + self._has_delay and self.verdict.is_white:
+            if tried + 1 >= WHITE_STARTS and not self._has_delay and self.verdict.is_white:
                 break
 
     def _with_delays(self, start: Array) -> Iterator[Array]:

@@ -13,7 +13,7 @@ from freerun.linear.problem import Problem
 from freerun.linear.rules import SIGNIFICANCE, Found, choose_rule, inflation
 from freerun.linear.search import Search
 from freerun.linear.structure import Rule
-from freerun.linear.verdict import only_noise
+from freerun.linear.verdict import is_white_at_every_scale, only_noise
 from freerun.linear.views import GLANCE, SEARCHED, approached, beginning, carried_over, views
 from freerun.numerics.correlation import chi_square_quantile
 from freerun.numerics.gauss_newton import Solution
@@ -137,13 +137,18 @@ def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
 
 
 def _through_views(problem: Problem) -> Search:
+    """Coarser views are there for slow modes, and needless once none is left in the errors."""
     candidates, whole = [], Search(problem)
     for view in views(problem):
         search = Search(view).run()
-        candidates += [problem.screen(each.point) for each in search.found[:2]]
         whole.unstable += search.unstable
-    ranked = sorted(candidates, key=lambda each: each.cost)
-    for local in ranked[:FINALISTS]:
-        if not whole.found or not whole.certain:
+        starts = [each.point for each in search.found[:2]]
+        if search.verdict.is_white and view.dt == problem.dt:
+            whole.offer(approached(problem, starts.pop(0)))
+            if whole.verdict.is_white and is_white_at_every_scale(whole.verdict.errors):
+                return whole
+        candidates += map(problem.screen, starts)
+    for local in sorted(candidates, key=lambda each: each.cost)[:FINALISTS]:
+        if not whole.found or local.cost < whole.best.cost or not whole.certain:
             whole.offer(approached(problem, local.point))
     return whole

@@ -18,6 +18,7 @@ from freerun.numerics.dense import DenseLinearisation
 WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
 # Errors are unrelated to an input below this normal score, over so many lags.
 UNRELATED, LAGS = 3.5, 24
+POOLED, FEWEST_MEANS = 8, 40  # from one scale to the next, and at the last
 
 
 def input_scores(problem: Problem, errors: Sequence[Array], lags: range) -> list[float]:
@@ -38,6 +39,15 @@ def only_noise(problem: Problem, errors: Sequence[Array]) -> bool:
     return max(input_scores(problem, errors, range(1, LAGS + 1)), default=0.0) < UNRELATED
 
 
+def is_white_at_every_scale(errors: Sequence[Array]) -> bool:
+    """Means of white noise are white too. A slow mode too weak to colour samples shows in them."""
+    while errors := [each for each in errors if len(each) >= POOLED * FEWEST_MEANS]:
+        errors = [each[len(each) % POOLED :].reshape(-1, POOLED).sum(axis=1) for each in errors]
+        if not colour_score(errors, POOLED) < WHITE:
+            return False
+    return True
+
+
 class Verdict:
     """Whether a minimum leaves anything to look for. Each question is answered when first asked."""
 
@@ -49,7 +59,7 @@ class Verdict:
         """Whether white noise is left, or nothing."""
         if not math.isfinite(self.local.cost):
             return False
-        return self.local.cost < 1e3 * self.problem.floor or colour_score(self._errors) < WHITE
+        return self.local.cost < 1e3 * self.problem.floor or colour_score(self.errors) < WHITE
 
     @cached_property
     def is_certain(self) -> bool:
@@ -62,16 +72,17 @@ class Verdict:
         if self.problem.structure.has_free_delay:
             return False  # a response at another delay would pass for coloured noise
         # Coloured errors may blur a pole as much as white ones at the peak of their spectrum.
-        spectrum = 1 / np.abs(np.fft.rfft(fit_autoregression(self._errors).polynomial, 512)) ** 2
+        spectrum = 1 / np.abs(np.fft.rfft(fit_autoregression(self.errors).polynomial, 512)) ** 2
         blur = math.sqrt(spectrum.max() / spectrum.mean())
-        return margin > blur and only_noise(self.problem, self._errors)
+        return margin > blur and only_noise(self.problem, self.errors)
 
     def settles(self, group: int) -> bool:
         """Whether this denominator needs no more searching, whatever the others do."""
         return self.is_certain or (self._margins[group] > 1 and self.is_white)
 
     @cached_property
-    def _errors(self) -> list[Array]:
+    def errors(self) -> list[Array]:
+        """See `Problem.errors`."""
         return self.problem.errors(self.local.point)
 
     @cached_property
