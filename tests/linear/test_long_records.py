@@ -10,6 +10,7 @@ from benchmarks.systems import response
 SIZE = 200_000
 
 
+@pytest.mark.filterwarnings("ignore:a model with quite other values")
 def test_slow_mode_too_weak_to_colour_the_errors_is_found():
     rng = np.random.default_rng(3)
     u, t = rng.normal(size=SIZE), np.arange(SIZE, dtype=float)

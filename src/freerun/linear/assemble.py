@@ -64,7 +64,7 @@ def assemble(
         simulated=tuple(_simulated(outcomes, run) for run in range(len(runs))),
         initial=tuple({name: value for name, value, _ in run} for run in states),
         initial_stderr=tuple({name: error for name, _, error in run} for run in states),
-        converged=all(outcome.found.solution.converged for outcome in outcomes),
+        converged=all(outcome.found.converged for outcome in outcomes),
         details=details,
         warnings=tuple(dict.fromkeys(warnings)),
         derived=_derived(request.naming, runner, params),

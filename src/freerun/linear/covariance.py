@@ -57,7 +57,7 @@ def joint_covariance(parts: Sequence[Part], white: bool) -> tuple[Array, Mask]:
         outputs += _outputs(part, span, unknowns, white)
     if len(outputs) == 1 and not outputs[0].colour.order and outputs[0].sizes is None:
         return bread * outputs[0].variance * outputs[0].found.problem.weights[0], lost
-    return bread @ _filling(outputs, size) @ bread, lost
+    return _sandwich(outputs, bread), lost
 
 
 def _inverse(part: Part) -> tuple[Array, Mask]:
@@ -88,11 +88,12 @@ def _outputs(part: Part, span: slice, unknowns: int, white: bool) -> Iterator[_O
         yield _Output(found, index, span, errors, sizes, colour, colour.variance * correction)
 
 
-def _filling(outputs: list[_Output], size: int) -> Array:
+def _sandwich(outputs: list[_Output], bread: Array) -> Array:
+    """The rows take the bread before they are squared, so no variance can come out negative."""
     shocks = _shock_covariance(outputs)
-    filling = np.zeros((size, size))
+    cov = np.zeros(bread.shape)
     for run in range(len(outputs[0].found.problem.runs)):
-        streams = [_ColouredRows(output, run) for output in outputs]
+        streams = [_ColouredRows(output, run, bread) for output in outputs]
         products = np.zeros((sum(len(stream.slots) for stream in streams),) * 2)
         for blocks in zip(*streams, strict=True):
             rows = blocks[0]
@@ -104,8 +105,8 @@ def _filling(outputs: list[_Output], size: int) -> Array:
             products += rows.T @ rows
         owners = np.repeat(np.arange(len(streams)), [len(stream.slots) for stream in streams])
         slots = np.concatenate([stream.slots for stream in streams])
-        np.add.at(filling, np.ix_(slots, slots), products * shocks[np.ix_(owners, owners)])
-    return filling
+        np.add.at(cov, np.ix_(slots, slots), products * shocks[np.ix_(owners, owners)])
+    return cov
 
 
 def _shock_covariance(outputs: list[_Output]) -> Array:
@@ -128,14 +129,15 @@ def _shock_covariance(outputs: list[_Output]) -> Array:
 
 
 class _ColouredRows:
-    """One channel's Jacobian through its errors' colour, block by block, and then the tail."""
+    """One channel's Jacobian times `bread`, through its errors' colour: blocks, then the tail."""
 
-    def __init__(self, output: _Output, run: int) -> None:
+    def __init__(self, output: _Output, run: int, bread: Array) -> None:
         problem, theta = output.found.problem, output.found.theta
         channel = problem.channels[run * len(problem.weights) + output.index]
         self._sweep = Sweep(channel, theta, theta, False, problem.noise_is_free)
-        used = np.flatnonzero(self._sweep.design.jacobian.any(axis=1))
-        self._map = np.ascontiguousarray(self._sweep.design.jacobian[used].T)
+        combined = self._sweep.design.jacobian.T @ bread[output.span, output.span]
+        used = np.flatnonzero(combined.any(axis=0))
+        self._map = combined[:, used]
         self._colouring = Colouring(output.colour.polynomial, len(used))
         self._sizes = None if output.sizes is None else output.sizes[run]
         self.slots = used + output.span.start

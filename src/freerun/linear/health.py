@@ -23,7 +23,7 @@ def model_warnings(outcome: Outcome, cov: Array, lost: Mask) -> Iterator[str]:
     """About one block, from the covariance of its theta and the entries left undetermined."""
     found, chart = outcome.found, outcome.chart
     problem, slots = found.problem, chart.slots()
-    if not found.solution.converged:
+    if not found.converged:
         yield (
             f"not converged after {found.solution.iterations} iterations; the values may be off. "
             "Use fewer poles or noise terms, or else raise max_iterations"

@@ -65,6 +65,11 @@ class Found:
         return self.local.cost < EXACT * self.problem.floor
 
     @property
+    def converged(self) -> bool:
+        """Rounding can stall the last steps of an exact fit, which has nothing left to gain."""
+        return self.solution.converged or self.is_exact
+
+    @property
     def cost(self) -> float:
         """Never below what counts as an exact fit."""
         return self.solution.local.cost + EXACT * self.problem.floor
