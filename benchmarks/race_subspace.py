@@ -7,7 +7,6 @@ and y2, it also fits the first half of that and scores the free run on the secon
 """
 
 import sys
-import timeit
 import warnings
 from functools import partial
 
@@ -17,18 +16,21 @@ from sippy_unipi import system_identification
 
 import freerun as fr
 from benchmarks.reliability_subspace import noisy, random_system
+from benchmarks.timing import best_times
 
 ORDER = 4
 REPEATS = {10_000: 5, 100_000: 2}
+CLOSE = 0.02  # of the true output's spread, for a free run to be right
 
 
 def with_freerun(y, u):
-    return fr.fit_ss(fr.Data(y, u)).model.poles
+    return fr.fit_ss(fr.Data(y, u)).model
 
 
 def with_llsi(y, u):
     data = llsi.SysIdData(Ts=1.0, y1=y[:, 0], y2=y[:, 1], u1=u[:, 0], u2=u[:, 1])
-    return np.linalg.eigvals(llsi.sysid(data, ["y1", "y2"], ["u1", "u2"], ORDER, "po-moesp").A)
+    found = llsi.sysid(data, ["y1", "y2"], ["u1", "u2"], ORDER, "po-moesp")
+    return fr.StateSpace(found.A, found.B, found.C, found.D, dt=1.0)
 
 
 def n4sid(y, u, order=ORDER, direct=False):
@@ -37,19 +39,22 @@ def n4sid(y, u, order=ORDER, direct=False):
 
 
 def race():
-    fits = {"freerun": with_freerun, "llsi": with_llsi, "SIPPY": lambda y, u: n4sid(y, u).poles}
+    fits = {"freerun": with_freerun, "llsi": with_llsi, "SIPPY": n4sid}
     for samples, repeats in REPEATS.items():
         for seed in range(3):
             rng = np.random.default_rng(seed)
             system = random_system(rng, ORDER, 2, 2, slowest=0.2).to_discrete(1.0)
             u = rng.normal(size=(samples, 2))
-            sides = [partial(fit, noisy(system.simulate(u), rng), u) for fit in fits.values()]
-            misses = [np.abs(side()[:, None] - system.poles).min(axis=0).max() for side in sides]
-            times = [[timeit.timeit(side, number=1) for side in sides] for _ in range(repeats)]
-            best = 1e3 * np.min(times, axis=0)
+            x = system.simulate(u)
+            y = noisy(x, rng)
+            sides = [partial(fit, y, u) for fit in fits.values()]
+            misses = [((side().simulate(u) - x).std(0) / x.std(0)).max() for side in sides]
+            assert misses[0] < CLOSE
+            best = 1e3 * best_times(sides, repeats)
             print(f"{samples} samples, system {seed}")
             for name, time, miss in zip(fits, best, misses, strict=True):
-                print(f"  {name:8}{time:8.1f} ms {time / best[0]:6.1f}x   pole error {miss:.4f}")
+                verdict = f"free run off by {miss:.2%}{'' if miss < CLOSE else ' (wrong)'}"
+                print(f"  {name:8}{time:8.1f} ms {time / best[0]:6.1f}x   {verdict}")
 
 
 def cd_player(path):
