@@ -9,6 +9,7 @@ from scipy.linalg import expm
 import freerun as fr
 from freerun.models.dynamics import dynamics_of
 from freerun.models.formula.check import Channels
+from freerun.models.ode.intervals import loosened
 from freerun.models.ode.tableaus import STAGES, TABLEAUS
 from freerun.models.opening import open_record
 
@@ -104,6 +105,53 @@ def test_a_long_chain_starts_from_nothing():
     np.testing.assert_allclose(y[:, 0], t**9 * np.exp(-t) / 362880, rtol=1e-5)
 
 
+def test_a_system_too_large_for_the_stack_has_the_right_slopes():
+    order = 20
+    text = "x0' = -k0*x0;" + ";".join(f"x{i}' = x{i - 1} - k{i}*x{i}" for i in range(1, order))
+    dynamics, rates = dynamics_of(text, Channels(())), 1 + np.arange(order) / 7
+    row = dynamics.drive(fr.Data([0, 0], dt=2))[1]
+    state, slopes = dynamics.step.evaluate(np.ones(order), rates, row)
+    growth = expm(2 * (np.eye(order, k=-1) - np.diag(rates)))
+    np.testing.assert_allclose(state, growth.sum(axis=1), rtol=1e-6)
+    np.testing.assert_allclose(slopes[:, :order], growth, atol=1e-7)
+    assert len(dynamics.step.entries) == order * (order + 1)
+
+
+def test_one_state_may_have_many_outputs():
+    names = [f"y{i}" for i in range(80)]
+    text = "x' = -x;" + ";".join(f"{name} = {i + 2}*x" for i, name in enumerate(names))
+    y = fr.Equation(text, {}, outputs=names).simulate(t=T, initial=1)
+    np.testing.assert_allclose(y, np.outer(np.exp(-T), 2 + np.arange(80)), rtol=1e-7)
+
+
+def test_a_loosened_drive_errs_more_but_little():
+    dynamics, t = LOTKA.dynamics, np.arange(0, 40.0, 2)
+    values = np.array([LOTKA.params[name] for name in dynamics.parameters])
+    drive = loosened(dynamics.drive(fr.Data(t, t=t)), 5e3, 1.0)
+    y = dynamics.step.run(values, drive, np.array([[10.0, 5]]), np.array([0, len(t)]))
+    assert 1e-6 < np.abs(y / LOTKA.simulate(t=t, initial=[10, 5]) - 1).max() < 1e-2
+
+
+@pytest.mark.parametrize("hold", ["zoh", "foh"])
+def test_tanks_may_start_empty_run_dry_and_fill_again(hold):
+    text = "a' = u - 2*sqrt(a); q = sqrt(2*b); b' = 2*sqrt(a) - q"
+    u = np.tile(np.repeat([0.0, 0.7, 0.0], [5, 25, 70]), 2)
+    q = fr.Equation(text, {}, outputs="q").simulate(u, dt=0.1, hold=hold)[:, 0]
+    cut = "a' = u - 2*sqrt(max(a, 0)); q = sqrt(2*max(b, 0)); b' = 2*sqrt(max(a, 0)) - q"
+    expected = fr.Equation(cut, {}, outputs="q").simulate(u, dt=0.1, hold=hold)[:, 0]
+    np.testing.assert_allclose(q, expected, atol=1e-5)
+    np.testing.assert_allclose(q[100:], q[:100], atol=1e-5)
+    assert q.max() > 0.5 and q[99] == 0
+
+
+def test_a_tank_is_fitted_though_its_first_level_is_measured_below_zero():
+    text, u = "h' = k*u - c*sqrt(h)", 1.0 * (T < 3)
+    h = fr.Equation(text, {"k": 1, "c": 0.7}).simulate(u, t=T)[:, 0]
+    h += 0.01 * np.random.default_rng(4).standard_normal(len(T))
+    fit = fr.fit_equation(fr.Data(h, u, t=T, outputs="h"), text)
+    assert h[0] < 0 and fit.params == pytest.approx({"k": 1, "c": 0.7}, rel=0.02)
+
+
 def test_a_state_lost_in_rounding_does_not_stall():
     model = fr.Equation("x' = v; v' = 90*(u - x/3) - 8*v", {}, outputs="x")
     assert model.simulate(np.full(200, 0.7), dt=1)[-1, 0] == pytest.approx(2.1, rel=1e-9)
@@ -166,7 +214,9 @@ def test_a_full_tank_passes_its_overflow_on():
     np.testing.assert_allclose(b, np.clip(T - 2.05, 0, 2.95), atol=1e-9)
 
 
-@pytest.mark.parametrize("text", ["y' = -sqrt(max(y, 0))/3", "y' = -sqrt(y)/3; y >= 0"])
+@pytest.mark.parametrize(
+    "text", ["y' = -sqrt(max(y, 0))/3", "y' = -sqrt(y)/3; y >= 0", "y' = -sqrt(y)/3"]
+)
 def test_a_tank_drains_and_stays_empty(text):
     y = fr.Equation(text, {}).simulate(t=T, initial=1.1)[:, 0]
     np.testing.assert_allclose(y, np.maximum(np.sqrt(1.1) - T / 6, 0) ** 2, atol=1e-8)
@@ -191,6 +241,12 @@ def test_switches_between_samples_are_found(rate, total):
     [
         ("x' = v; v' = u - k*x - c*x^3 - 0.2*v; y = g*x^2", [0.3, 0.1, 2, 1, 3], "foh"),
         ("y' = -k*sqrt(max(y, 0))", [1.1, 0.33], "zoh"),
+        ("y' = -k*y^p", [1.1, 0.4, 0.6], "zoh"),
+        (
+            "a' = u - k*a; b' = a - b; c' = b - m*c; d' = -d; y = g*c",
+            [1, 0, 0, 1, 2, 0.5, 3],
+            "zoh",
+        ),
         (FRICTION, [0.1, 0.3, 1, 0.9, 2], "zoh"),
         (FRICTION, [0.1, 0.3, 1, 0.9, 2], "foh"),
         (FRICTION, [0.1, 0.3, 0.1, 0.1, 2], "zoh"),

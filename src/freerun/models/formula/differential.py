@@ -29,6 +29,7 @@ from freerun.models.formula.differentiate import (
     translate,
 )
 from freerun.models.formula.machine import Code, compile_code
+from freerun.models.formula.roots import Roots
 from freerun.models.formula.syntax import Name, Node, Statement, names_in
 from freerun.models.ode.integrator import integrator_address
 from freerun.models.ode.intervals import LEADING_TAPS
@@ -63,6 +64,7 @@ class _System:
         self.taps = {tap: se.Symbol(f"tap_{i}") for i, tap in enumerate(LEADING_TAPS)}
         self.switches: list[_Switch] = []
         self._compared: dict[Expression, _Switch] = {}
+        self._roots = Roots(self.order)
         self.conditions = {
             (line.name, line.kind): translate(line.value, self._at_sample)
             for line in formula.conditions
@@ -71,7 +73,7 @@ class _System:
 
     def at_sample(self, nodes: Sequence[Node], *, limited: bool = False) -> list[Dual]:
         """Expressions at the end of the interval."""
-        return self._translate(nodes, self.lines, self._at_sample, apply, limited)
+        return self._translate(nodes, self.lines, self._at_sample, self._roots.elsewhere, limited)
 
     def field(self) -> tuple[list[Dual], int]:
         """The rates within the interval, and how many of the switches are limits."""
@@ -87,7 +89,7 @@ class _System:
         for name, stop in stops:
             index = self.states.index(name)
             rates[index] = apply("+", [rates[index], stop])
-        return rates, len(stops)
+        return self._roots.ended(rates, self.clock), len(stops)
 
     def _translate(
         self,
@@ -166,7 +168,7 @@ class _System:
             return reduce(lambda a, b: self._corner("min", [a, b], b, a, b), operands)
         if operator in STEPS:
             return self._comparison(operator, operands)
-        return apply(operator, operands)
+        return self._roots.in_rates(operator, operands)
 
     def _corner(
         self, operator: str, operands: Sequence[Dual], edge: Dual, below: Dual, above: Dual
