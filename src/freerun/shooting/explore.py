@@ -15,11 +15,13 @@ from functools import cached_property
 
 import numpy as np
 
+from freerun.models.formula.check import Channels, check
 from freerun.numerics.dense import invert_information
 from freerun.numerics.gauss_newton import TOLERANCE
 from freerun.shooting.coarse import COARSE_ERROR, COARSE_TOLERANCE, coarsened, polish
 from freerun.shooting.growth import is_aliased, is_chaotic, segment_count
 from freerun.shooting.judge import BROKEN_GAP, best_of, is_white
+from freerun.shooting.magnitudes import has_frequency
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.shortcut import shortcut
@@ -31,8 +33,6 @@ from freerun.shooting.solve import (
     Start,
     approach,
     as_single,
-    output_spreads,
-    output_variance,
     resume,
     shoot_once,
     shoot_segments,
@@ -43,6 +43,8 @@ from freerun.shooting.starts import SAME_COST, START_TOLERANCE, scaled_design
 ROUNDS = (1, 3, 4, 8, 8, 8, 16)
 # A named method begins from the best of this many.
 FIRST_STARTS = 8
+# A frequency is first fitted to about one period.
+FIRST_RADIANS = 6.0
 # The search ends once SURE_ATTEMPTS or more have integrated this many samples in all, or once the
 # integrator has taken this many steps. A long record gets steps in proportion to its samples.
 SURE_ATTEMPTS, MOST_SAMPLES, MOST_STEPS, STEPS_PER_SAMPLE = 2, 4e6, 3e7, 8000
@@ -64,9 +66,9 @@ INTEGRATION_ERROR = 1e-11
 # A minimum whose relative errors are larger than this may be a model with a part switched off.
 VAGUE = 0.5
 # A better minimum than one that leaves this share of the outputs' variance has nearly the same
-# outputs. If those are all the states, each measured this often, it has the same trajectory and so
-# the same rates, which sharp parameters give in one way only. That takes a few measurements for
-# each unknown, or a small cost would be no surprise.
+# outputs. If those are all the states, each measured this often, it has the same rates; and where
+# these are linear in the parameters, sharp ones give them in one way only. That takes a few
+# measurements for each unknown, or a small cost would be no surprise.
 SNUG, OFTEN, MEASUREMENTS_EACH = 0.01, 6, 4
 # A finish stops when its next step is this share of a standard error.
 PRECISION = 1e-3
@@ -81,7 +83,7 @@ MISFIT_CORRELATION = 5.0
 
 def search_flow(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
     """Where one output dwarfs another, the cost has flat valleys; so search with them level."""
-    sizes = output_spreads(problem)
+    sizes = problem.output_spreads
     spreads = [size for size in sizes.tolist() if size == size]
     if problem.weights is not None or max(spreads) < UNEQUAL * min(spreads):
         return Explorer(problem, plan).search(given)
@@ -111,7 +113,7 @@ class Explorer:
         self._steps_before = problem.work.steps
         self._followed: list[float] = []
         self._best_cost = math.inf
-        self._variation = output_variance(problem) * problem.count
+        self._variation = problem.output_variance * problem.count
         self._is_seen = len(problem.measuring) == len(problem.dynamics.states)
 
     def first_estimate(self) -> Start:
@@ -169,8 +171,30 @@ class Explorer:
         return coarsened(smooth, TRIAL_EFFORT)
 
     @cached_property
+    def _time_scale(self) -> float:
+        return time_scale(self._smooth.records)
+
+    @cached_property
+    def _predictors(self) -> list[Shooting]:
+        """On the smoothed records; and before that on ever longer beginnings, for a frequency.
+
+        The cost has a minimum for every turn that a wrong frequency gains or loses in the record.
+        """
+        smooth, dynamics, heads = self._smooth, self._full.dynamics, list[Problem]()
+        if self.plan.text and any(tap.source == "t" for tap in dynamics.taps):
+            first = smooth.records[0]
+            channels = Channels(first.inputs, first.outputs, tuple(first.constants))
+            if has_frequency(check(self.plan.text, channels)):
+                length = int(first.t.searchsorted(first.start + FIRST_RADIANS * self._time_scale))
+                length = max(length, MEASUREMENTS_EACH * len(smooth.names))
+                while length < len(first):
+                    heads.append(coarsened(smooth.head(length), TRIAL_EFFORT))
+                    length *= 2
+        return [problem.predictor for problem in (*heads, smooth)]
+
+    @cached_property
     def _design(self) -> Iterator[Start]:
-        return scaled_design(self._full, self.plan.text or "", time_scale(self._smooth.records))
+        return scaled_design(self._full, self.plan.text or "", self._time_scale)
 
     def _attempts(self, given: Start | None) -> Iterator[tuple[Attempt, bool]]:
         """Each with whether it began from a guess, and not from the user's start."""
@@ -210,11 +234,13 @@ class Explorer:
 
     def _match_changes(self, starts: list[Start]) -> list[Start]:
         """The minima that these starts lead to and no earlier one did, best first."""
-        predictor, problem = Shooting(self._smooth, predicting=True), self._full
-        fits, found = [], []
-        for start in starts:
+        problem, fits, found = self._full, [], []
+        for start in map(self._opened, starts):
             with self._one_descent():
-                fits.append(approach(predictor, self._opened(start), None, START_TOLERANCE))
+                for predictor in self._predictors:
+                    fit = approach(predictor, start, None, START_TOLERANCE)
+                    start = fit.end
+            fits.append(fit)
         for fit in sorted(fits, key=lambda fit: fit.cost):
             seen = (math.isclose(fit.cost, cost, rel_tol=SAME_COST) for cost in self._followed)
             if fit.cost < math.inf and not any(seen) and not is_aliased(fit):
@@ -274,8 +300,9 @@ class Explorer:
 
     def _is_pinned(self, attempt: Attempt) -> bool:
         """Whether the measurements, though few, leave the trajectory no room."""
-        problem = self._full
-        if not (self._is_seen and attempt.cost <= SNUG * self._variation):
+        problem, rates = self._full, self._full.dynamics.rates
+        is_snug = attempt.cost <= SNUG * self._variation
+        if not (is_snug and self._is_seen and rates is not None and rates.is_linear):
             return False
         unknowns = len(problem.names) + int(problem.free.sum())
         counts = (problem.samples.weights > 0).sum(axis=0).tolist()

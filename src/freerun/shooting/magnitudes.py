@@ -56,6 +56,26 @@ def balance(formula: Formula, known: Mapping[str, float]) -> Magnitudes:
     return Magnitudes(names, logarithms.astype(float))
 
 
+def has_frequency(formula: Formula) -> bool:
+    """Whether a parameter and the time meet in the argument of a sine or cosine."""
+    helpers: dict[str, set[str]] = {}
+    arguments: list[set[str]] = []
+
+    def names(node: Node) -> set[str]:
+        if not isinstance(node, Operation):
+            return helpers.get(node.name, {node.name}) if isinstance(node, Name) else set()
+        found = set[str]().union(*map(names, node.operands))
+        if node.operator in ("sin", "cos"):
+            arguments.append(found)
+        return found
+
+    for statement in formula.definitions:  # which come after the helpers that they use
+        used = names(statement.value)
+        if statement.kind == "helper":
+            helpers[statement.name] = used
+    return any("t" in each and not each.isdisjoint(formula.parameters) for each in arguments)
+
+
 class _Balance:
     """A size is a row over (the unknown logarithms, that of the time scale, 1). Zero's is None."""
 

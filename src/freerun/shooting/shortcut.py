@@ -2,9 +2,9 @@
 
 A wrong rate puts a free run out of phase, and single shooting winds its way back in many damped
 steps. But short segments begun at the measurements lie close to the true trajectory whatever the
-rates. Linearised there, with the gaps closed in the linear model, the problem is almost exact, and
-two or three full Gauss-Newton steps solve it (Bock's method). Where they do not, nothing is lost
-but those few passes.
+rates. Linearised there the problem is almost exact, and three or four full Gauss-Newton steps solve
+it, the later ones with the gaps closed in the linear model (Bock's method). Where they do not,
+nothing is lost but those few passes.
 """
 
 import math
@@ -13,79 +13,64 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.numerics.gauss_newton import LEAST_DAMPING, minimise
+from freerun.shooting.attempt import Attempt, Start
 from freerun.shooting.coarse import COARSE_ERROR, coarsened
-from freerun.shooting.problem import Penalty, Problem, Shooting
-from freerun.shooting.solve import (
-    ROUGH_ITERATIONS,
-    Attempt,
-    Start,
-    as_single,
-    output_spreads,
-    output_variance,
-    resume,
-    seed_nodes,
-)
+from freerun.shooting.joining import ROUGH_ITERATIONS, newton_step, seed_nodes
+from freerun.shooting.local import Penalty
+from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.solve import as_single, resume, shoot_once
 
 # A record has at least this many segments if it can, and none is longer than this.
-SEGMENTS, LONGEST = 24, 6
-# As good as closed in the linear model, over thousands of segments.
-STRENGTH = 1e10
-MOST_STEPS = 8
-# Gaps that cost this share of the residuals leave one more step to be as good as exact.
-NARROW = 0.01
+SEGMENTS, LONGEST = 24, 5
+# A gap counts like a residual at first, and while the gaps' mean square is this share of the
+# states' variance: closing such gaps would carry the nodes far from the measurements. After that
+# they are as good as closed in the linear model, even over thousands of segments.
+WEAK, WIDE, STIFF = 1.0, 0.02, 1e10
+MOST_STEPS = 10
+# Once the gaps cost only this share of the residuals, the step that closes them is the last.
+NARROW = 0.03
 # A plain run follows the segments if its cost is within this factor of theirs.
 FOLLOWS = 2.0
 
 
 def shortcut(problem: Problem, start: Start, tolerance: float) -> Attempt | None:
     """The minimum that full steps lead to, if they do so at once."""
-    rough = _full_steps(coarsened(problem), start)
-    if rough is None:
+    floor = COARSE_ERROR * problem.output_variance * problem.count
+    near = _full_steps(problem, start, floor)
+    if near is None:
         return None
     single = Shooting(problem)
-    first = single.linearise(rough.end.point)
-    reach = FOLLOWS * rough.cost + COARSE_ERROR * output_variance(problem) * problem.count
-    if first.cost > reach or first.is_sensitive:
-        ended = as_single(resume(problem, rough, ROUGH_ITERATIONS), None)
+    run = single.linearise(near.end.point)
+    if run.cost > FOLLOWS * near.cost + floor or run.is_sensitive:
+        ended = as_single(resume(problem, near, ROUGH_ITERATIONS), None)
     else:
-        found = minimise(
-            problem.work.rationed(lambda at: first if at is first.point else single.linearise(at)),
-            first.point,
-            problem.bounds,
-            max_iterations=ROUGH_ITERATIONS,
-            tolerance=tolerance,
-            floor=problem.floor,
-        )
-        ended = Attempt(single, found.local, found.iterations, found.converged)
-    if not ended.is_sound or problem.work.is_spent:
-        return None
-    return replace(ended, iterations=rough.iterations + ended.iterations)
+        ended = shoot_once(single, near.end, ROUGH_ITERATIONS, tolerance)
+    return replace(ended, iterations=near.iterations + ended.iterations) if ended.is_sound else None
 
 
-def _full_steps(problem: Problem, start: Start) -> Attempt | None:
-    samples, limits = int(problem.edges[-1]), problem.limits
-    length = min(max(samples // SEGMENTS, 1), LONGEST)
-    shooting = Shooting(problem, problem.divide(samples // length))
+def _full_steps(problem: Problem, start: Start, floor: float) -> Attempt | None:
+    """The attempt has the point after the last step, and the cost before it."""
+    length = min(max(problem.length // SEGMENTS, 1), LONGEST)
+    shooting = Shooting(coarsened(problem), problem.divide(problem.length // length))
     if not shooting.is_joined:
         return None
     outputs = [output for _, output in sorted(problem.measuring.items())]
     point = _at_measurements(shooting, start, outputs)
-    variance = output_variance(problem)
-    unit = variance / output_spreads(problem)[outputs] ** 2
-    penalty = Penalty(STRENGTH, unit, np.zeros((shooting.segments, len(outputs))))
-    is_fixed, before = limits.lower == limits.upper, math.inf
-    for steps in range(1, MOST_STEPS + 1):
+    unit = problem.output_variance / problem.output_spreads[outputs] ** 2
+    weak, stiff = Penalty(WEAK, unit), Penalty(STIFF, unit)
+    for done in range(MOST_STEPS):
+        penalty = stiff if done else weak
         local = shooting.linearise(point, penalty)
-        apart = (local.cost - local.misfit) / STRENGTH
-        if not apart < before:
-            return None
-        step, predicted = local.step(LEAST_DAMPING, is_fixed)
-        point, before = local.point + step, apart
-        if math.isnan(predicted) or (problem.bounds and (limits.clip(point) != point).any()):
-            return None
-        if apart <= NARROW * (local.misfit + COARSE_ERROR * variance * problem.count):
-            return Attempt(shooting, replace(local, point=point), steps, False, math.inf, penalty)
+        apart = (local.cost - local.misfit) / penalty.strength
+        if not apart < math.inf or problem.work.is_spent:
+            break
+        if done and apart > WIDE * problem.output_variance * local.gaps.size:
+            local, penalty = shooting.linearise(point, weak), weak
+        point, _, predicted = newton_step(shooting, local, penalty)
+        if math.isnan(predicted):
+            break
+        if penalty is stiff and apart <= NARROW * local.misfit + floor:
+            return Attempt(shooting, replace(local, point=point), done + 1, False, math.inf, stiff)
     return None
 
 

@@ -11,7 +11,7 @@ from freerun.data.record import Data
 # Whittaker's smoother penalises third differences. Its width in samples is about the sixth root
 # of the stiffness, so these go up by factors of two in width.
 DIFFERENCE = np.array([-1.0, 3.0, -3.0, 1.0])
-STIFFNESSES = 64.0 ** np.arange(-1, 7)
+STIFFNESSES: Array = 64 ** np.arange(-1.0, 7.0)
 # Fewer measurements than this cannot tell noise from signal.
 LEAST_MEASURED = 16
 # One measurement in this many is left out, to choose the stiffness that predicts it best.
