@@ -11,7 +11,7 @@ import resource
 import sys
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class System:
     outputs: tuple
     samples: int
     dt: float = 1.0
+    missing: float = 0.0  # the share of measurements
 
     def trajectory(self, rng, samples):
         """On the attractor, from a random state."""
@@ -41,11 +42,28 @@ def lorenz(*outputs):
 
 LOGISTIC = System("y[n] = r*y[n-1]*(1 - y[n-1])", {"r": 3.78}, ("y",), 300)
 HENON = System("y[n] = c - a*y[n-1]^2 + b*y[n-2]", {"c": 1, "a": 1.4, "b": 0.3}, ("y",), 300)
+TENT = System("y[n] = m*min(y[n-1], 1 - y[n-1])", {"m": 1.8}, ("y",), 300)
+LOZI = System("y[n] = c - a*abs(y[n-1]) + b*y[n-2]", {"c": 1, "a": 1.7, "b": 0.3}, ("y",), 300)
+RICKER = System("y[n] = r*y[n-1]*exp(-k*y[n-1])", {"r": 20, "k": 1}, ("y",), 300)
+CUBIC = System("y[n] = a*y[n-1] - b*y[n-1]^3", {"a": 2.8, "b": 1}, ("y",), 300)
+COUPLED = System(
+    "x[n] = r*x[n-1]*(1 - x[n-1]) + e*(y[n-1] - x[n-1])\n"
+    "y[n] = s*y[n-1]*(1 - y[n-1]) + e*(x[n-1] - y[n-1])",
+    {"r": 3.75, "s": 3.85, "e": 0.02},
+    ("x", "y"),
+    300,
+)
 CASES = {
     "logistic, 5%": (LOGISTIC, 0.05),
     "logistic, 10%": (LOGISTIC, 0.1),
     "logistic, 20%": (LOGISTIC, 0.2),
+    "logistic, half missing, 5%": (replace(LOGISTIC, missing=0.5), 0.05),
     "Henon, 20%": (HENON, 0.2),
+    "tent, 10%": (TENT, 0.1),
+    "Lozi, 10%": (LOZI, 0.1),
+    "Ricker, 10%": (RICKER, 0.1),
+    "cubic, 10%": (CUBIC, 0.1),
+    "two coupled maps, 10%": (COUPLED, 0.1),
     "Lorenz, 10%": (lorenz("x", "y", "z"), 0.1),
     "Lorenz, z hidden, 10%": (lorenz("x", "y"), 0.1),
     "Lorenz, x alone, 10%": (lorenz("x"), 0.1),
@@ -57,12 +75,13 @@ def trial(system, share, seed, samples=None):
     rng = np.random.default_rng(seed)
     clean = system.trajectory(rng, samples or system.samples)
     noise = share * clean.std(axis=0) * rng.standard_normal(clean.shape)
+    noise[rng.random(clean.shape) < system.missing] = np.nan
     record = fr.Data(clean + noise, dt=system.dt, outputs=system.outputs)
     began = time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=fr.FitWarning):
         fit = fr.fit_equation(record, system.text)
     seconds = time.perf_counter() - began
-    found = fit.details["gap"] < 1e-8 and np.sum(fit.residuals**2) <= np.sum(noise**2)
+    found = fit.details["gap"] < 1e-8 and np.nansum(fit.residuals**2) <= np.nansum(noise**2)
     covered = [abs(fit.params[k] - v) < 1.96 * fit.stderr[k] for k, v in system.truth.items()]
     return found, np.mean(covered), seconds
 
@@ -80,14 +99,14 @@ def main(runs="100", first="1000", word=""):
     if runs == "long":
         long_records()
         return
-    print(f"{'case':<24} {'found':>8} {'covered':>8} {'median':>10}")
+    print(f"{'case':<28} {'found':>8} {'covered':>8} {'median':>10}")
     for name, case in CASES.items():
         if word in name:
             found, covered, seconds = np.transpose(
                 [trial(*case, int(first) + run) for run in range(int(runs))]
             )
-            figures = f"{covered.mean():>8.0%} {1e3 * np.median(seconds):>7.0f} ms"
-            print(f"{name:<24} {found.sum():>4.0f}/{runs:<3} {figures}", flush=True)
+            figures = f"{covered.mean():>8.0%} {1e3 * np.median(seconds):>7.1f} ms"
+            print(f"{name:<28} {found.sum():>4.0f}/{runs:<3} {figures}", flush=True)
 
 
 if __name__ == "__main__":

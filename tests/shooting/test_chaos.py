@@ -40,7 +40,9 @@ def test_the_chosen_branches_are_the_best_of_all_itineraries(seed):
     dynamics = fr.Equation(LOGISTIC.text, LOGISTIC.truth).dynamics
     problem = Problem(dynamics, [fr.Data(y)], ["estimate"], Knowledge().limits(["r"]))
     noise = (0.2 * clean.std()) ** 2
-    path = choose_branches(problem, np.array([rate]), y[:1], np.ones(1), noise, 1e3).path[1:, 0]
+    path = choose_branches(
+        problem, np.array([rate]), np.vstack([y[:1], y[:-1]]), np.ones(1), noise, 1e3
+    ).path[1:, 0]
     path = np.append(path, rate * path[-1] * (1 - path[-1]))
     np.testing.assert_allclose(path[1:], rate * path[:-1] * (1 - path[:-1]), atol=0.15 * noise**0.5)
     assert np.sum((path - y[:, 0]) ** 2) < np.nanmin(costs) + 0.1 * noise

@@ -144,7 +144,7 @@ def _solve(
             forms[0, i, j] = form[i, j]
     if len(step) == 0:
         return 0.0
-    predicted = _solve_border(order, forms[0], forms[1], scales, damping, held, sizes, step)
+    predicted = _solve_border(forms[0], forms[1], scales, damping, held, sizes, step)
     z, linked = scratch(known_size, forms[0, 0]), scratch(known_size, forms[1, 0])
     return predicted + _substitute(order, size, chain, gains, damping, z, linked, step, pulls)
 
@@ -188,7 +188,6 @@ def _eliminate(
 
 @borrowing_kernel
 def _solve_border(
-    order: int,
     form: Array,
     gains: Array,
     scales: Array,
@@ -199,6 +198,7 @@ def _solve_border(
 ) -> float:
     """Fill in p. Returns its share of what the damping adds to the predicted decrease."""
     size, shared = len(form), len(scales)
+    order = size - shared - 1
     most, predicted = 0.0, 0.0
     for i in range(len(sizes)):
         if not (i < len(held) and held[i]):

@@ -16,7 +16,14 @@ from freerun.arrays import Array, frozen
 from freerun.shooting.attempt import Attempt
 from freerun.shooting.chaos import STRENGTHS, on_branches
 from freerun.shooting.growth import is_chaotic
-from freerun.shooting.joining import NARROW_GAP, close_gaps, newton_step, stiffened, widest
+from freerun.shooting.joining import (
+    NARROW_GAP,
+    close_gaps,
+    curvature_at,
+    newton_step,
+    stiffened,
+    widest,
+)
 from freerun.shooting.local import Penalty
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Shooting
@@ -44,7 +51,7 @@ def chaotic_bias(attempt: Attempt, plan: Plan) -> Array | None:
     shooting, truth, outputs = _head(attempt)
     curvature = penalty.curvature if shooting is attempt.shooting else None
     if curvature is None:
-        curvature = shooting.curvature(truth, np.sqrt(problem.output_variance / penalty.unit))
+        curvature = curvature_at(shooting, truth, np.sqrt(problem.output_variance / penalty.unit))
     penalty = Penalty(STRENGTHS[-1], penalty.unit, None, curvature)
     # Zero times the measurements leaves out what they leave out.
     noise = sizes * _noise(outputs.shape) + 0.0 * shooting.problem.samples.measured

@@ -11,6 +11,7 @@ A filter's track stands in for the cost of the samples not yet read. States are 
 centres, in widths, and costs in noise variances.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -23,10 +24,10 @@ from freerun.numerics.forms import pull_back, relax
 from freerun.numerics.jit import borrowing_kernel, inlined
 from freerun.numerics.unrolled import Constant, constant, scratch
 from freerun.shooting.problem import Problem
-from freerun.shooting.tracking import REACH, Scene, Track, precision_of, take_step, track
+from freerun.shooting.tracking import MOST_AXES, REACH, Scene, Track, precision_of, take_step, track
 
 # The most rivals, and how far one may trail the best: the past seldom makes up more than that.
-RIVALS, MARGIN = 8, 15.0
+RIVALS, MARGIN = 16, 15.0
 # Rivals this close have met. A gap of this size costs a tenth of a variance at the usual price.
 MET = 0.01
 # A search starts at least this many standard deviations from a fold, where it would see no slope.
@@ -35,6 +36,8 @@ CLEARANCE = 1.0
 LINEAR, ROUGHLY_LINEAR, TRIALS = 0.025, 0.3, 10
 # A failed step is shortened about this many times at most, since far off no parabola holds.
 MOST_SHORTENING = 4.0
+# The filter is lost once its error is this many times a state's spread, as after missing samples.
+LOST = 1.5
 # Beyond this many states, loops are long enough to need no compiling for their size.
 MOST_UNROLLED = 3
 
@@ -58,9 +61,9 @@ class _Rivals(NamedTuple):
 
 
 def choose_branches(
-    problem: Problem, parameters: Array, firsts: Array, unit: Array, noise: float, strength: float
+    problem: Problem, parameters: Array, guide: Array, unit: Array, noise: float, strength: float
 ) -> Branches | None:
-    """None if the model cannot be run along the records, from their first states `firsts`.
+    """Near `guide`, a rough state before each sample. None if the model cannot be run there.
 
     A gap costs `strength` x `unit` x its square, and `noise` is the variance of a residual.
     """
@@ -85,6 +88,7 @@ def choose_branches(
             1 / noise,
             widths,
             1 / widths,
+            LOST * math.sqrt(problem.output_variance / noise),
         )
         rivals = _Rivals(
             np.zeros((2, RIVALS, size, size)),
@@ -93,8 +97,8 @@ def choose_branches(
             np.empty((stop - first, RIVALS, order)),
             np.empty((stop - first, RIVALS), np.int8),
         )
-        past, known = track(scene, firsts[record], unrolled), constant(size * unrolled)
-        spare = np.empty((9, size, size))
+        past, known = track(scene, guide[first:stop], unrolled), constant(size * unrolled)
+        spare = np.empty((8, max(size, 2**MOST_AXES), size))
         seen = _read_backward(known, scene, past, rivals, strength, spare, path[first:stop])
         if seen < 0:
             return None
@@ -113,7 +117,7 @@ def _read_backward(
     path: Array,
 ) -> int:
     """Fill in `path`, and count the folds; -1 if no rival is left."""
-    order = (len(known_size) or spare.shape[1]) - 1
+    order = (len(known_size) or spare.shape[2]) - 1
     form, trial = scratch(known_size, spare[0]), scratch(known_size, spare[1])
     link, half = scratch(known_size, spare[2]), scratch(known_size, spare[3])
     at, move = scratch(known_size, spare[4, 0]), scratch(known_size, spare[5, 0])
@@ -123,7 +127,7 @@ def _read_backward(
         sample, later, now = np.uint64(len(path) - 1 - back), now, 1 - now
         sides = _starts(order, past.axes[sample], rivals.forms[later, best], starts)
         linear = LINEAR if sides * alive > 1 else ROUGHLY_LINEAR
-        kept, ceiling, folds = 0, rivals.costs[later, best] + MARGIN, folds + sides - 1
+        kept, ceiling, folds = 0, rivals.costs[later, best] + MARGIN, folds + (sides > 1)
         for rival in range(alive):
             for side in range(sides if rivals.costs[later, rival] <= ceiling else 0):
                 for i in range(order):
@@ -161,21 +165,26 @@ def _read_backward(
 
 @inlined
 def _starts(order: int, axes: Array, future: Array, starts: Array) -> int:
-    """One on each side if the axis's images point opposite ways, as the future sees them."""
-    low, cross, high = 0.0, 0.0, 0.0
+    """One on each side of each fold: where an axis's images point opposite ways to the future."""
+    count = 1
     for i in range(order):
         starts[0, i] = 0.0
-        for j in range(order):
-            low += axes[1, i] * future[i, j] * axes[1, j]
-            cross += axes[1, i] * future[i, j] * axes[2, j]
-            high += axes[2, i] * future[i, j] * axes[2, j]
-    if cross < 0:
-        fold = REACH * (low - high) / (low - 2 * cross + high)
-        distance = max(abs(fold), CLEARANCE)
+    for axis in range(min(order, MOST_AXES)):
+        low, cross, high = 0.0, 0.0, 0.0
         for i in range(order):
-            starts[0, i] = (fold - distance) * axes[0, i]
-            starts[1, i] = (fold + distance) * axes[0, i]
-    return 2 if cross < 0 else 1
+            for j in range(order):
+                low += axes[axis, 1, i] * future[i, j] * axes[axis, 1, j]
+                cross += axes[axis, 1, i] * future[i, j] * axes[axis, 2, j]
+                high += axes[axis, 2, i] * future[i, j] * axes[axis, 2, j]
+        if cross < 0:
+            fold = REACH * (low - high) / (low - 2 * cross + high)
+            distance = max(abs(fold), CLEARANCE)
+            for k in range(count):
+                for i in range(order):
+                    starts[count + k, i] = starts[k, i] + (fold + distance) * axes[axis, 0, i]
+                    starts[k, i] += (fold - distance) * axes[axis, 0, i]
+            count *= 2
+    return count
 
 
 @inlined

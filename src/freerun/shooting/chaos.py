@@ -16,38 +16,47 @@ from freerun.shooting.branches import choose_branches
 from freerun.shooting.joining import (
     FIRST_STRENGTH,
     NEWTON_STEPS,
+    Stage,
     close_gaps,
+    curvature_at,
     descend,
     seed_nodes,
     snap,
 )
-from freerun.shooting.local import Penalty
+from freerun.shooting.local import Local, Penalty
 from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.sizes import spread
 
-# The penalty of each turn. The first leaves room for parameters that are still off; the last
+# The first turn's penalty leaves room for parameters that are still off. The others'
 # prices a branch that the model cannot follow by its gap, before the parameters have bent to it.
-STRENGTHS = (100.0, 1000.0)
+STRENGTHS, MOST_TURNS = (100.0, 1000.0), 8
+# The turns end when the parameters' change could open no gap that costs this many noise variances.
+SETTLED = 0.1
 # A stage ends when it could gain fewer noise variances than this: the weak one, and the others.
 WEAK_GAIN, LEAST_GAIN, TRIALS = 20.0, 1.0, 30
-# Under the weak penalty the gaps take up about this share of the noise's variance.
-ABSORBED = 0.25
+# Under the weak penalty the cost falls short of the noise's by about this share.
+ABSORBED = 0.5
 # Branches are told apart down to this share of the outputs' variance, even with no noise.
 LEAST_NOISE = 1e-10
 
 
-def sample_by_sample(problem: Problem) -> Shooting:
-    """One sample a segment, which tames any chaos."""
-    return Shooting(problem, np.arange(problem.length + 1), unrolled=True)
+def follow_chaos(
+    problem: Problem, start: Start, tolerance: float, *, is_likely: bool
+) -> Attempt | None:
+    """The fit with one sample a segment. None if the model is not chaotic along the data.
 
-
-def follow_chaos(shooting: Shooting, start: Start, tolerance: float) -> Attempt | None:
-    """The fit from a start. None if the model is not chaotic along the data, or cannot be run."""
+    Unless chaos `is_likely`, no kernel is compiled for the model's size before that is known.
+    """
+    edges = np.arange(problem.length + 1)
+    shooting = Shooting(problem, edges, unrolled=is_likely)
+    if not shooting.is_joined:
+        return None
     point, path = seed_nodes(shooting, start)
     sizes = spread(path)
-    penalty = Penalty(FIRST_STRENGTH, shooting.problem.output_variance / sizes**2)
+    penalty = Penalty(FIRST_STRENGTH, problem.output_variance / sizes**2)
     if not shooting.linearise(point, penalty).is_chaotic:
         return None
+    shooting = shooting if is_likely else Shooting(problem, edges, unrolled=True)
     return _by_turns(shooting, point, sizes, tolerance, None)
 
 
@@ -63,32 +72,49 @@ def _by_turns(
 ) -> Attempt | None:
     """`unfolded` is the answer if there are no folds."""
     problem = shooting.problem
-    unit, curvature = problem.output_variance / sizes**2, shooting.curvature(point, sizes)
+    unit, curvature = problem.output_variance / sizes**2, curvature_at(shooting, point, sizes)
     penalty = Penalty(FIRST_STRENGTH, unit, None, curvature)
     found = descend(shooting, point, penalty, TRIALS, WEAK_GAIN / problem.count)
-    noise, iterations = found.local.cost / problem.count / (1 - ABSORBED), found.iterations
-    for turn, strength in enumerate(STRENGTHS):
-        problem.meter.stage("choosing branches", turn, len(STRENGTHS))
-        if not math.isfinite(noise):
-            return None
-        noise = max(noise, LEAST_NOISE * problem.output_variance)
-        penalty = Penalty(strength, unit, None, curvature)
-        chosen = on_branches(shooting, found.local.ahead, penalty, noise)
+    stage, iterations = found.local, found.iterations
+    for turn in range(MOST_TURNS):
+        problem.meter.stage("choosing branches", turn, MOST_TURNS)
+        noise = stage.cost / problem.count / (1 if turn else 1 - ABSORBED)
+        penalty, before = Penalty(STRENGTHS[turn > 0], unit, None, curvature), stage
+        chosen = on_branches(shooting, before.ahead, penalty, noise)
         if chosen is None:
             return None
         point, folds = chosen
         if unfolded is not None and not (folds or turn):
             return replace(unfolded, folds=0)
         found = descend(shooting, point, penalty, TRIALS, LEAST_GAIN / problem.count)
-        noise, iterations = found.local.cost / problem.count, iterations + found.iterations
-    local = found.local.local
-    if not math.isfinite(local.cost):
-        return None
-    penalty = Penalty(strength, unit, strength * unit * local.gaps, curvature)
-    closed = snap(shooting, local.point, penalty, sizes, NEWTON_STEPS, tolerance)
-    if not closed.converged:
-        closed = close_gaps(shooting, local.point, shooting.states(local.point), strength, None)
+        stage, iterations = found.local, iterations + found.iterations
+        if not math.isfinite(stage.cost):
+            return None
+        if turn > 1 and stage.cost > before.cost - LEAST_GAIN * noise:
+            stage = min(stage, before, key=lambda each: each.cost)
+            break
+        if turn and _dearest_gap(stage, point, penalty) < SETTLED * noise:
+            break
+    closed = _closed(shooting, stage.local, penalty, sizes, tolerance)
     return replace(closed, iterations=iterations + closed.iterations, folds=folds)
+
+
+def _dearest_gap(stage: Stage, since: Array, penalty: Penalty) -> float:
+    """The price of the worst gap that the parameters' change since a point would open by itself."""
+    slopes = stage.local.ends[:, :, len(penalty.unit) : -1]
+    shared = slopes.shape[2]
+    gaps = slopes.reshape(len(slopes) * len(penalty.unit), shared) @ (stage.ahead - since)[:shared]
+    return penalty.strength * float((gaps.reshape(len(slopes), -1) ** 2 * penalty.unit).max())
+
+
+def _closed(
+    shooting: Shooting, local: Local, penalty: Penalty, sizes: Array, tolerance: float
+) -> Attempt:
+    pulled = replace(penalty, multipliers=penalty.strength * penalty.unit * local.gaps)
+    closed = snap(shooting, local.point, pulled, sizes, NEWTON_STEPS, tolerance)
+    if closed.converged:
+        return closed
+    return close_gaps(shooting, local.point, shooting.states(local.point), penalty.strength, None)
 
 
 def on_branches(
@@ -96,11 +122,15 @@ def on_branches(
 ) -> tuple[Array, int] | None:
     """The point with its nodes on the best branches, and the number of folds that were passed."""
     problem = shooting.problem
-    parameters, nodes = shooting.split(problem.clip(point))
-    firsts = nodes[shooting.firsts]
-    branches = choose_branches(problem, parameters, firsts, penalty.unit, noise, penalty.strength)
+    if not math.isfinite(noise):
+        return None
+    noise = max(noise, LEAST_NOISE * problem.output_variance)
+    parameters, nodes = shooting.split(point := problem.clip(point))
+    guide = nodes if shooting.segments == problem.length else shooting.states(point)
+    branches = choose_branches(problem, parameters, guide, penalty.unit, noise, penalty.strength)
     if branches is None:
         return None
-    entries = problem.edges[:-1]
-    branches.path[entries] = np.where(shooting.free, branches.path[entries], firsts)
+    if not shooting.free.all():
+        entries = problem.edges[:-1]
+        branches.path[entries] = np.where(shooting.free, branches.path[entries], guide[entries])
     return shooting.along(parameters, branches.path), branches.folds

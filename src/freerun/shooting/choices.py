@@ -7,11 +7,12 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.record import Data, stated_holds
+from freerun.shooting.attempt import Attempt
 from freerun.shooting.judge import EXACT
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem
 from freerun.shooting.search import repaired, solve
-from freerun.shooting.solve import Attempt, resume
+from freerun.shooting.solve import resume
 
 # A ramp is clearly better when it lowers the cost by this many noise variances, which chance
 # does once in a hundred records with three more unknowns. Under coloured errors it takes more,

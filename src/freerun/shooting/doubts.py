@@ -6,10 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.shooting.attempt import Attempt
+from freerun.shooting.joining import GAP_CLOSED
 from freerun.shooting.judge import is_exact, is_white
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import GAP_CLOSED, Attempt, shoot_once
+from freerun.shooting.solve import predict
+from freerun.shooting.starts import START_TOLERANCE
 from freerun.shooting.uncertainty import Uncertainty
 
 # Two estimates this closely correlated, each less than its error from zero, are as good as one.
@@ -115,7 +118,7 @@ def noise_doubts(attempt: Attempt, plan: Plan) -> Iterator[str]:
         return
     if is_exact(attempt) or (is_white(attempt) and not attempt.shooting.is_joined):
         return
-    predicted = shoot_once(problem.predictor, attempt.end, plan.budget)
+    predicted = predict(problem.predictor, attempt.end, plan.budget, START_TOLERANCE)
     is_better = predicted.cost * math.exp(PREDICTION_GAIN / problem.count) < attempt.cost
     if is_better and is_white(predicted):
         yield (

@@ -12,6 +12,7 @@ from freerun.models.equation import Equation
 from freerun.models.estimate import Estimate
 from freerun.models.step import drive_row
 from freerun.shooting import doubts
+from freerun.shooting.attempt import Attempt
 from freerun.shooting.bias import chaotic_bias
 from freerun.shooting.choices import choose_and_solve
 from freerun.shooting.kinks import past_kinks
@@ -19,7 +20,6 @@ from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.robust import robustly
 from freerun.shooting.runner import EquationRunner
-from freerun.shooting.solve import Attempt
 from freerun.shooting.uncertainty import assess
 
 

@@ -35,6 +35,10 @@ GAP_TARGET, GAP_CLOSED = 1e-10, 1e-8
 ROUGH_GAP, ROUGH_TOLERANCE, ROUGH_ITERATIONS = 1e-6, 1e-6, 50
 # Gaps this narrow leave the branches decided, so the penalty may then stiffen faster.
 NARROW_GAP, LATE_STIFFENING = 1e-2, 50.0
+# Second slopes are differences over this share of a state's size.
+NUDGE = 1e-5
+# With gaps below this, a corner that lies within them counts as a bend.
+CORNER_GAP = 0.1
 # Stiff enough to stand for exact links, with four digits to spare against chaotic growth.
 CLOSED_STRENGTH = 1e12
 # Newton's method has gone astray after so many steps, or if it widens the gaps so many times.
@@ -47,6 +51,28 @@ def seed_nodes(shooting: Shooting, start: Start) -> tuple[Array, Array]:
     path = shooting.problem.predictor.states(start.point)
     path[~np.isfinite(path)] = 0.0
     return shooting.along(start.parameters, path), path
+
+
+def curvature_at(
+    shooting: Shooting, point: Array, sizes: Array, reach: float = 0.0
+) -> Array | None:
+    """For a `Penalty`, by differences. An integrator's runs are too dear and rough for that.
+
+    With a `reach`, in `sizes` to each side, a corner within it counts as a bend.
+    """
+    if shooting.problem.dynamics.is_continuous or not math.isfinite(shooting.sweep_at(point).cost):
+        return None
+    parameters, nodes = shooting.split(point)
+    curvature = np.zeros((*nodes.shape, len(sizes)))
+    for state, size in enumerate(sizes.tolist()):
+        nudge = np.zeros(len(sizes))
+        nudge[state] = (reach or NUDGE) * size
+        low = shooting.sweep(parameters, nodes - nudge) if reach else shooting.sweep_at(point)
+        high = shooting.sweep(parameters, nodes + nudge)
+        if math.isfinite(low.cost + high.cost):
+            change = high.ends[..., state] - low.ends[..., state]
+            curvature[..., state] = change / ((2 * reach or NUDGE) * size)
+    return curvature
 
 
 class Stage:
@@ -106,7 +132,12 @@ def close_gaps(
     multipliers = np.zeros((shooting.segments, path.shape[1]))
     gap, iterations, sizes = math.inf, 0, spread(path)
     while True:
-        penalty = Penalty(strength, problem.output_variance / sizes**2, multipliers)
+        # A node that is pressed against a corner must stay on it, to within the gaps.
+        is_pressed = gap <= CORNER_GAP and shooting.segments == problem.length
+        curvature = (
+            curvature_at(shooting, point, sizes, max(gap, GAP_TARGET)) if is_pressed else None
+        )
+        penalty = Penalty(strength, problem.output_variance / sizes**2, multipliers, curvature)
         is_rough = gap > ROUGH_GAP
         trials = ROUGH_ITERATIONS if is_rough else MAX_ITERATIONS
         trials = trials if budget is None else min(trials, budget - iterations)

@@ -7,10 +7,9 @@ crease and stall there, although the cost falls again beyond it. So the fit hops
 import math
 from dataclasses import replace
 
-import numpy as np
-
+from freerun.numerics.bordered import NONE_HELD
 from freerun.numerics.gauss_newton import MAX_ITERATIONS, minimise
-from freerun.shooting.solve import Attempt
+from freerun.shooting.attempt import Attempt
 
 # Hops are these multiples of the undamped step, each followed by so many trials.
 HOPS, TRIALS = (1.0, 0.25), 25
@@ -25,7 +24,7 @@ def past_kinks(attempt: Attempt, budget: int | None) -> Attempt:
     if not stalled or shooting.is_joined or attempt.local.is_sensitive:
         return attempt
     for _ in range(MOST_ROUNDS):
-        step, _ = attempt.local.step(0.0, np.zeros(0, dtype=np.bool_))
+        step, _ = attempt.local.step(0.0, NONE_HELD)
         for share in HOPS:
             start = attempt.local.point + share * step
             hop = minimise(shooting.linearise, start, problem.bounds, max_iterations=TRIALS)

@@ -19,8 +19,7 @@ from freerun.models.dynamics import Dynamics
 from freerun.models.opening import InitialRule, open_record, steady_state
 from freerun.numerics.bordered import NO_ROWS, Chain
 from freerun.numerics.gauss_newton import Bounds
-from freerun.shooting.local import Entries, Local, tie
-from freerun.shooting.local import Penalty as Penalty
+from freerun.shooting.local import Entries, Local, Penalty, tie
 from freerun.shooting.sharing import Sharing
 from freerun.shooting.sizes import spread
 from freerun.shooting.sweep import NO_SLOPES, Samples, Sweep, sweep
@@ -29,12 +28,8 @@ from freerun.shooting.work import Work
 # The share of the outputs' energy that rounding alone can leave in a cost. Outputs that are all
 # zero get a floor too, or a fit would chase its cost into underflow.
 ROUNDING = 1e-28
-# Second slopes are differences over this share of a state's size.
-NUDGE = 1e-5
 # Kernels are compiled for a model's own sizes only up to this many states and parameters.
 MOST_UNROLLED = 7
-# Samples whose rows of the Jacobian are held at one time.
-JACOBIAN_BLOCK = 16_384
 
 _ENTRY_STIFFNESS = np.array([np.inf, 0.0])  # for a state that is given, and one that is free
 
@@ -128,6 +123,11 @@ class Problem:
             size * size for size in (self.output_spreads * self._factors).tolist() if size > 0
         ]
         return sum(squares) / len(squares) if squares else math.nan
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the one-step errors are linear in the unknowns."""
+        return self.dynamics.is_regression and self.count == self.samples.measured.size
 
     @property
     def predictor(self) -> "Shooting":
@@ -243,28 +243,14 @@ class Shooting:
         if self._steady:
             point, entries = self._settle(point)
         self.problem.meter.tick()
-        swept = self._sweep_at(point)
+        swept = self.sweep_at(point)
         if penalty is None or not math.isfinite(swept.cost):
             chain = Chain(swept.moments, entries.links, entries.stiffness, self._no_unit)
             return Local(point, swept.cost, swept.cost, NO_ROWS, chain, swept.ends)
         return tie(point, swept, self.split(point)[1], entries, penalty, self.unrolled)
 
-    def curvature(self, point: Array, sizes: Array) -> Array | None:
-        """For a `Penalty`, by differences. An integrator's runs are too dear and rough for that."""
-        swept = self._sweep_at(point)
-        if self.problem.dynamics.is_continuous or not math.isfinite(swept.cost):
-            return None
-        parameters, nodes = self.split(point)
-        curvature = np.zeros((*nodes.shape, len(sizes)))
-        for state, nudge in enumerate((NUDGE * sizes).tolist()):
-            moved = nodes.copy()
-            moved[:, state] += nudge
-            if math.isfinite((beside := self.sweep(parameters, moved)).cost):
-                curvature[..., state] = (beside.ends[..., state] - swept.ends[..., state]) / nudge
-        return curvature
-
-    def _sweep_at(self, point: Array) -> Sweep:
-        # A stage begins where the last one ended, and only the penalty is new.
+    def sweep_at(self, point: Array) -> Sweep:
+        """The last one is kept: a stage begins where another ended, with only its penalty new."""
         if self._latest is None or self._latest[0] is not point:
             self._latest = point, self.sweep(*self.split(point))
         return self._latest[1]
@@ -272,47 +258,20 @@ class Shooting:
     def sweep(self, parameters: Array, nodes: Array) -> Sweep:
         """One pass over all segments."""
         if not self.problem.per_record:
-            return self._sweep(parameters, nodes, self.edges)
+            return self.sweep_part(parameters, nodes, self.edges)
         order, size = nodes.shape[1], nodes.shape[1] + len(parameters) + 1
         moments, ends = np.zeros((len(nodes), size, size)), np.zeros((len(nodes), order, size))
         cost = 0.0
         for slots, segments, _ in self._by_record():
             edges = self.edges[segments.start : segments.stop + 1]
-            swept = self._sweep(parameters[slots], nodes[segments], edges)
+            swept = self.sweep_part(parameters[slots], nodes[segments], edges)
             columns = np.array([*range(order), *(order + slots), size - 1])
             moments[segments, columns[:, None], columns] = swept.moments
             ends[segments, :, columns] = swept.ends
             cost += swept.cost
         return Sweep(cost, moments, ends)
 
-    def jacobian_backward(
-        self, point: Array, tangents: Array, record: int
-    ) -> Iterator[tuple[slice, Array]]:
-        """A record's Jacobian along the nodes' `tangents`, in blocks from the last to the first.
-
-        Each comes with its samples, as `(outputs, samples, the record's own parameters)`.
-        """
-        parameters, nodes = self.split(point)
-        slots, order = self.problem.sharing.slots[record], nodes.shape[1]
-        begin, end = self.problem.edges[record : record + 2].tolist()
-        blocks: list[tuple[Array, Array, Indices, Array]] = []
-        for first in range(begin, end, JACOBIAN_BLOCK):
-            stop = min(first + JACOBIAN_BLOCK, end)
-            low, high = self.edges.searchsorted(first, "right") - 1, self.edges.searchsorted(stop)
-            starts, slopes = nodes[low:high].copy(), tangents[low:high].take(slots, axis=2)
-            if self.edges[low] < first:
-                # The block begins inside a segment, so it carries on from the one before.
-                carried = self._sweep(*blocks[-1]).ends[-1]
-                starts[0], slopes[0] = carried[:, -1], carried[:, order:-1]
-            edges = self.edges[low : high + 1].clip(first, stop)
-            blocks.append((parameters[slots], starts, edges, slopes))
-        for block in reversed(blocks):
-            first, stop = block[2][0], block[2][-1]
-            rows = np.zeros((len(self.problem.dynamics.outputs), stop - first, len(slots)))
-            self._sweep(*block, rows)
-            yield slice(first, stop), rows
-
-    def _sweep(
+    def sweep_part(
         self,
         parameters: Array,
         nodes: Array,
@@ -320,6 +279,7 @@ class Shooting:
         tangents: Array = NO_SLOPES,
         rows: Array = NO_SLOPES,
     ) -> Sweep:
+        """One pass over segments that share the formula's `parameters`, as `sweep` makes it."""
         swept = sweep(
             self.problem.dynamics.step,
             self.problem.samples,

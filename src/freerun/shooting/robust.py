@@ -6,9 +6,10 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.numerics.robust import reweigh, robust_factors, variance_correction
+from freerun.shooting.attempt import Attempt
 from freerun.shooting.choices import choose_and_solve
 from freerun.shooting.plan import Plan
-from freerun.shooting.solve import Attempt, resume
+from freerun.shooting.solve import resume
 
 # Samples trusted less than this are left out of the second search, whose starts read the data.
 DISTRUSTED = 0.45

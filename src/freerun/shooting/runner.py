@@ -11,8 +11,9 @@ from freerun.errors import DataError
 from freerun.models.equation import Equation
 from freerun.models.opening import InitialRule
 from freerun.numerics.gauss_newton import Bounds
+from freerun.shooting.attempt import Start
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import Start, shoot_once
+from freerun.shooting.solve import shoot_once
 
 
 @dataclass(frozen=True)

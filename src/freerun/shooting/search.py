@@ -7,15 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.numerics.gauss_newton import TOLERANCE
-from freerun.shooting.chaos import follow_chaos, repair, sample_by_sample
+from freerun.shooting.attempt import Attempt, Start
+from freerun.shooting.chaos import follow_chaos, repair
 from freerun.shooting.explore import Explorer
 from freerun.shooting.growth import is_chaotic, segment_count
 from freerun.shooting.judge import EXACT, WHITE_CORRELATION, best_of, is_exact, is_white
 from freerun.shooting.plan import Plan as Plan
 from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.solve import (
-    Attempt,
-    Start,
     approach,
     as_single,
     finish,
@@ -33,8 +32,7 @@ SEGMENT_LENGTHS = (1, 16)
 SEGMENTED_STARTS = 2
 # A longer record is searched on this many samples, and only finished on all of them.
 SEARCH_LENGTH = 2000
-# A free run stops when its next step is this share of a standard error, or on a long record
-# this share.
+# In standard errors: the step that a fit does not take, and the same on a long record.
 PRECISION, LONG_PRECISION = 1e-3, 1e-2
 # The search is repeated on the whole if its mean square error there is this many times larger.
 SURPRISE = 1.5
@@ -76,8 +74,8 @@ def repaired(attempt: Attempt, plan: Plan) -> Attempt:
         return attempt
     if attempt.local.is_sensitive or (is_exact(attempt) and attempt.converged):
         return attempt
-    repaired = repair(attempt, _precision(attempt.shooting.problem))
-    return best_of([replace(attempt, folds=repaired.folds), repaired])
+    other = repair(attempt, _precision(attempt.shooting.problem))
+    return best_of([replace(attempt, folds=other.folds), other])
 
 
 def _precision(problem: Problem) -> float:
@@ -102,19 +100,22 @@ def _search_then_finish(problem: Problem, plan: Plan) -> Attempt:
         return _search(problem, plan)
     found = _search(head, plan)
     problem.meter.stage("finishing", 1, 2)
-    if found.shooting.is_joined:
-        segments = found.shooting.segments * problem.length // head.length
-        followed = _followed(problem, found.end, plan) if segments == problem.length else None
-        finished = followed or shoot_segments(problem, segments, found.end, plan.budget)
-        finished = repaired(finished, plan)
-    else:
-        finished = finish(
-            Shooting(problem), found.end, plan.budget, LONG_PRECISION**2 / problem.count
-        )
+    finished = _extended(problem, found, plan)
     expected = SURPRISE * found.cost * problem.count / head.count + EXACT * problem.floor
     if finished.is_sound and finished.cost <= expected:
         return finished
     return best_of([finished, _search(problem, plan)])
+
+
+def _extended(problem: Problem, found: Attempt, plan: Plan) -> Attempt:
+    """The fit to whole records, by the method that was best on their first samples."""
+    if not found.shooting.is_joined:
+        return finish(Shooting(problem), found.end, plan.budget, LONG_PRECISION**2 / problem.count)
+    segments = found.shooting.segments * problem.length // found.shooting.problem.length
+    is_chaos = found.folds is not None and segments == problem.length
+    if is_chaos and (followed := _followed(problem, found.end, plan, is_likely=True)):
+        return followed
+    return repaired(shoot_segments(problem, segments, found.end, plan.budget), plan)
 
 
 def _search(problem: Problem, plan: Plan) -> Attempt:
@@ -139,15 +140,14 @@ def _search_flow(problem: Problem, plan: Plan) -> Attempt:
 def _search_map(problem: Problem, plan: Plan) -> Attempt:
     predictions = one_step_fits(problem, plan.text)
     starts = [prediction.end for prediction in predictions]
-    given, usual = [_given(problem, plan)] if plan.start else [], predictions[0].cost
-    attempts = list(_attempts(problem, given, usual, plan))
+    usual, attempts = predictions[0].cost, list[Attempt]()
+    for attempt in _attempts(problem, [_given(problem, plan)], usual, plan) if plan.start else ():
+        attempts.append(attempt)
+        if _is_settled(attempt, usual):
+            break
     for attempt in _attempts(problem, starts, usual, plan):
         attempts.append(attempt)
-        best = best_of(attempts)
-        reach = COST_SLACK * usual + EXACT * problem.floor
-        # Other starts cannot follow chaos, so they are not tried for a correlation of chance.
-        limit = WHITE_CORRELATION if best.folds is None else MISFIT_CORRELATION
-        if best.is_sound and best.cost <= reach and is_white(best, limit):
+        if _is_settled(best := best_of(attempts), usual):
             return best
     if plan.segments is None:
         single = Shooting(problem)
@@ -161,32 +161,41 @@ def _search_map(problem: Problem, plan: Plan) -> Attempt:
     return best_of(attempts)
 
 
+def _is_settled(attempt: Attempt, usual: float) -> bool:
+    reach = COST_SLACK * usual + EXACT * attempt.shooting.problem.floor
+    # Other starts cannot follow chaos, so they are not tried for a correlation of chance.
+    limit = WHITE_CORRELATION if attempt.folds is None else MISFIT_CORRELATION
+    return attempt.is_sound and attempt.cost <= reach and is_white(attempt, limit)
+
+
 def _attempts(problem: Problem, starts: list[Start], usual: float, plan: Plan) -> Iterator[Attempt]:
     """`usual` is the least one-step cost."""
     single = Shooting(problem)
     for rank, start in enumerate(starts):
         if plan.segments is None:
             run = single.linearise(start.point)
-            is_lost = not run.cost < LOST * usual or run.is_sensitive
-            if rank < SEGMENTED_STARTS and is_lost and (found := _followed(problem, start, plan)):
-                yield found if found.local.is_chaotic else as_single(found, plan.budget)
+            if rank < SEGMENTED_STARTS and (run.is_sensitive or run.cost > LOST * usual):
+                found = _followed(problem, start, plan, is_likely=run.is_sensitive)
+                if found is not None:
+                    yield found if found.local.is_chaotic else as_single(found, plan.budget)
             yield finish(single, start, plan.budget, _precision(problem))
         if rank < SEGMENTED_STARTS and problem.dynamics.states:
             for attempt in _segmented(problem, start, plan):
-                yield as_single(attempt, plan.budget) if plan.segments is None else attempt
+                is_fine = attempt.shooting.segments == problem.length
+                chosen = repaired(attempt, plan) if is_fine else attempt
+                yield as_single(chosen, plan.budget) if plan.segments is None else chosen
         elif plan.segments is not None:
             yield from _segmented(problem, start, plan)
 
 
-def _followed(problem: Problem, start: Start, plan: Plan) -> Attempt | None:
+def _followed(problem: Problem, start: Start, plan: Plan, *, is_likely: bool) -> Attempt | None:
     if plan.budget is not None or problem.dynamics.is_continuous:
         return None
-    shooting = sample_by_sample(problem)
-    return follow_chaos(shooting, start, _precision(problem)) if shooting.is_joined else None
+    return follow_chaos(problem, start, _precision(problem), is_likely=is_likely)
 
 
 def _segmented(problem: Problem, start: Start, plan: Plan) -> Iterator[Attempt]:
-    automatic = [math.ceil(problem.edges[-1] / length) for length in SEGMENT_LENGTHS]
+    automatic = [math.ceil(problem.length / length) for length in SEGMENT_LENGTHS]
     if problem.dynamics.is_continuous and plan.segments is None:
         automatic[1:] = {segment_count(problem, start)} - {automatic[0]}
     for segments in automatic if plan.segments is None else [plan.segments]:

@@ -14,11 +14,11 @@ from freerun.shooting.joining import (
     FIRST_STRENGTH,
     close_gaps,
     descend,
+    seed_nodes,
     widest,
 )
 from freerun.shooting.joining import GAP_CLOSED as GAP_CLOSED
 from freerun.shooting.joining import ROUGH_ITERATIONS as ROUGH_ITERATIONS
-from freerun.shooting.joining import seed_nodes as seed_nodes
 from freerun.shooting.local import Local, Penalty
 from freerun.shooting.problem import Problem, Shooting
 from freerun.shooting.sizes import spread
@@ -77,14 +77,15 @@ def finish(shooting: Shooting, start: Start, budget: int | None, tolerance: floa
     return replace(again, iterations=near.iterations + again.iterations)
 
 
-def regress(shooting: Shooting, start: Start, tolerance: float) -> Attempt:
-    """`shoot_once` where the errors are linear in the unknowns: one step, taken on trust."""
-    local = shooting.linearise(start.point)
-    if shooting.problem.bounds is None and math.isfinite(local.cost):
-        ended = _stepped(shooting, local, 0)
-        if CANCELLED * local.cost < ended.cost < math.inf:
+def predict(predictor: Shooting, start: Start, budget: int | None, tolerance: float) -> Attempt:
+    """`shoot_once` on one-step errors. Where they are linear, it takes one step on trust."""
+    problem = predictor.problem
+    if problem.is_regression and problem.bounds is None and budget is None:
+        local = predictor.linearise(start.point)
+        ended = _stepped(predictor, local, 0) if math.isfinite(local.cost) else None
+        if ended is not None and CANCELLED * local.cost < ended.cost < math.inf:
             return ended
-    return shoot_once(shooting, start, None, tolerance)
+    return shoot_once(predictor, start, budget, tolerance)
 
 
 def _stepped(shooting: Shooting, local: Local, iterations: int) -> Attempt:
@@ -250,13 +251,3 @@ def shoot_penalised(
     if math.isfinite(local.cost):
         gap = widest(local, spread(shooting.states(local.point)))
     return Attempt(shooting, local, found.iterations, found.converged, gap, penalty)
-
-
-def output_spreads(problem: Problem) -> Array:
-    """The `spread` of each output's measurements; NaN if it has none."""
-    return problem.output_spreads
-
-
-def output_variance(problem: Problem) -> float:
-    """The mean variance of the outputs, as weighted."""
-    return problem.output_variance

@@ -9,9 +9,10 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.models.formula.check import Channels, check
 from freerun.numerics.gauss_newton import Bounds
+from freerun.shooting.attempt import Attempt, Start
 from freerun.shooting.magnitudes import balance
 from freerun.shooting.problem import Problem
-from freerun.shooting.solve import Attempt, Start, approach, regress, shoot_once
+from freerun.shooting.solve import approach, predict, shoot_once
 
 DESIGN_SIZE, SCALED_STARTS = 12, 4
 # The design's magnitudes span this many powers of ten on each side of one.
@@ -124,14 +125,13 @@ def one_step_fits(
 ) -> list[Attempt]:
     """The distinct minima of the one-step error, best first. `text` adds starts on its scale."""
     predictor = problem.predictor
-    is_linear = problem.dynamics.is_regression and problem.count == problem.samples.measured.size
+    fit_from = predict if tolerance >= START_TOLERANCE else shoot_once
     fits = []
     for parameters in design(problem):
-        start = Start(parameters, problem.first_states)
-        if is_linear and budget is None and tolerance >= START_TOLERANCE:
-            return [regress(predictor, start, tolerance)]
-        fits.append(shoot_once(predictor, start, budget, tolerance))
-        if is_linear or fits[-1].cost <= problem.floor:
+        fits.append(fit_from(predictor, Start(parameters, problem.first_states), budget, tolerance))
+        if problem.is_regression:
+            return fits
+        if fits[-1].cost <= problem.floor:
             break
     else:
         for start in scaled_starts(problem, text):

@@ -207,14 +207,15 @@ def _sweep(
     for i in range(len(parameters)):
         arguments[order + i] = parameters[i]
     cost, now, weight_stride = 0.0, 0, np.uint64(len(weights) > 1)
-    for segment in range(len(nodes)):
+    for index in range(len(nodes)):
+        segment = np.uint64(index)
         for i in range(order):
             results[i] = nodes[segment, i]
             for lane in range(0, stride, LANES):
                 store(work, now + i * stride + lane, load(work, identity + i * stride + lane))
             for j in range(tangents.shape[2]):
                 work[now + i * stride + order + j] = tangents[segment, i, j]
-        filled, stop = 0, edges[segment + 1]
+        filled, stop = 0, edges[np.uint64(index + 1)]
         for signed in range(edges[segment], stop):
             sample = np.uint64(signed)
             for i in range(order):
@@ -257,11 +258,13 @@ def _sweep(
                         return np.inf
                 for i in range(order):
                     for j in range(order):
-                        if abs(work[now + i * stride + j]) < FORGOTTEN:
-                            work[now + i * stride + j] = 0.0
+                        if abs(work[np.uint64(now + i * stride + j)]) < FORGOTTEN:
+                            work[np.uint64(now + i * stride + j)] = 0.0
         for i in range(order):
             for j in range(width + 1):
-                ends[segment, i, j] = work[now + i * stride + j] if j < width else results[i]
+                ends[segment, i, j] = (
+                    work[np.uint64(now + i * stride + j)] if j < width else results[i]
+                )
         for i in range(width + 1):
             for j in range(i, width + 1):
                 moments[segment, i, j] = moments[segment, j, i] = work[sums + i * stride + j]

@@ -1,7 +1,7 @@
 """Where each state lies, judging by the samples before it: a second-order Kalman filter.
 
-A chaotic model stretches the filter's error along one axis. The model is probed at both ends of
-that axis, which tells how much it bends there, and later whether it folds in between.
+A chaotic model stretches the filter's error along a few axes, mostly one. The model is probed at
+both ends of each, which tells how much it bends there, and later whether it folds between.
 """
 
 import math
@@ -15,8 +15,10 @@ from freerun.numerics.forms import invert
 from freerun.numerics.jit import borrowing_kernel, inlined
 from freerun.numerics.unrolled import Constant, constant, scratch
 
-# The axis is probed this many standard deviations to each side.
+# An axis is probed this many standard deviations to each side.
 REACH = 3.0
+# After the longest, axes count if their variance is this many squared widths.
+MOST_AXES, LONG_AXIS = 3, 0.3
 # In squared widths: what each sample adds to the error, for parameters that are not yet right.
 DRIFT = 0.03
 # The variance that a bend adds, over its square. Normal errors give a half, but with a long tail.
@@ -39,6 +41,7 @@ class Scene(NamedTuple):
     precision: float  # one over the variance of a weighted residual
     widths: Array  # per state: the change that counts like the noise
     per_width: Array
+    lost: float  # in widths: an error at which the filter may leave the attractor
 
 
 class Track(NamedTuple):
@@ -46,16 +49,17 @@ class Track(NamedTuple):
 
     centres: Array
     information: Array  # the inverse of the error's covariance
-    axes: Array  # one standard deviation along the axis; then its image at each probe
+    axes: Array  # for each: a standard deviation along it, and that one's image at each probe
 
 
-def track(scene: Scene, first_state: Array, unrolled: bool) -> Track:
-    """Filter a record from its first state on."""
+def track(scene: Scene, guide: Array, unrolled: bool) -> Track:
+    """Filter a record. The `guide` is a rough path, for the first state and for when it is lost."""
     count, (rows, order) = len(scene.measured), scene.slopes.shape
     found = Track(
-        np.empty((count, order)), np.empty((count, order, order)), np.empty((count, 3, order))
+        guide.copy(),
+        np.empty((count, order, order)),
+        np.zeros((count, min(order, MOST_AXES), 3, order)),
     )
-    found.centres[0] = first_state
     spare = np.empty((5, rows, rows))
     _filter(constant(order * unrolled), constant(rows * unrolled), scene, found, spare)
     return found
@@ -82,8 +86,8 @@ def _filter(
     """`mean` and `cov` span the step's results, of which the first are the next state."""
     order, rows = len(known_order) or len(scene.widths), len(known_rows) or len(scene.slopes)
     cov, half = scratch(known_rows, spare[0]), scratch(known_rows, spare[1])
-    mean, bend = scratch(known_rows, spare[2, 0]), scratch(known_rows, spare[3, 0])
-    gain = scratch(known_rows, spare[4, 0])
+    mean, gain = scratch(known_rows, spare[2, 0]), scratch(known_rows, spare[3, 0])
+    bends = scratch(known_rows, spare[4])
     for i in range(order):
         mean[i] = found.centres[0, i]
         for j in range(order):
@@ -91,10 +95,22 @@ def _filter(
     for signed in range(len(found.centres)):
         sample = np.uint64(signed)
         for i in range(order):
+            if cov[i, i] > (scene.lost * scene.widths[i]) ** 2:
+                precision = (scene.per_width[i] / scene.lost) ** 2
+                _correct(order, i, found.centres[sample, i], precision, mean, cov, gain)
+        for i in range(order):
             found.centres[sample, i] = mean[i]
-        _describe(order, cov, scene.per_width, found.information[sample], found.axes[sample, 0])
-        _probe(order, rows, scene, sample, mean, found.axes[sample], bend)
-        _predict(order, rows, scene, bend, mean, cov, half)
+            for j in range(order):
+                half[i, j] = cov[i, j] * scene.per_width[i] * scene.per_width[j]
+                found.information[sample, i, j] = half[i, j]
+        invert(order, found.information[sample])
+        for axis in range(min(order, MOST_AXES)):
+            is_long = _take_axis(order, half, LONG_AXIS * (axis > 0), found.axes[sample, axis, 0])
+            for i in range(rows):
+                bends[axis, i] = 0.0 if is_long else np.nan
+            if is_long:
+                _probe(order, rows, scene, sample, mean, found.axes[sample, axis], bends[axis])
+        _predict(order, rows, scene, sample, bends, mean, cov, half)
         for output in range(len(scene.output_rows)):
             precision = precision_of(scene, sample, output)
             # A loop, so that each row's place is a constant and `cov` can stay in registers.
@@ -104,58 +120,70 @@ def _filter(
 
 
 @inlined
-def _describe(order: int, cov: Array, per_width: Array, inverse: Array, axis: Array) -> None:
-    """Invert the covariance, and take as the axis its column with the largest variance."""
-    widest = 0.0
+def _take_axis(order: int, cov: Array, least: float, axis: Array) -> bool:
+    """Take out of `cov` its column with the largest variance, if that is above `least`."""
+    widest = least
+    for i in range(order):
+        if cov[i, i] > widest:
+            widest = cov[i, i]
+            for j in range(order):
+                axis[j] = cov[i, j] / math.sqrt(widest)
     for i in range(order):
         for j in range(order):
-            inverse[i, j] = cov[i, j] * per_width[i] * per_width[j]
-        if not inverse[i, i] <= widest:
-            widest = inverse[i, i]
-            for j in range(order):
-                axis[j] = inverse[i, j] / math.sqrt(widest)
-    invert(order, inverse)
+            cov[i, j] -= axis[i] * axis[j]
+    return widest > least
 
 
 @inlined
 def _probe(
-    order: int, rows: int, scene: Scene, sample: np.uint64, mean: Array, axes: Array, bend: Array
+    order: int, rows: int, scene: Scene, sample: np.uint64, mean: Array, axis: Array, sums: Array
 ) -> None:
-    """Step from each end of the axis, and last from the mean, whose results stay in the scene."""
+    """Step from each end of an axis: add up the results, and keep the axis's images."""
     results, widths = scene.results, scene.widths
-    for i in range(rows):
-        bend[i] = 0.0
-    for probe in range(3):
-        reach = -REACH if probe == 0 else REACH if probe == 1 else 0.0
+    for side in range(2):
         for i in range(order):
-            scene.arguments[i] = mean[i] + reach * widths[i] * axes[0, i]
+            scene.arguments[i] = mean[i] + (2 * side - 1) * REACH * widths[i] * axis[0, i]
         take_step(scene, sample)
         for i in range(rows):
-            bend[i] += results[i] * ((1.0 if probe < 2 else -2.0) / REACH**2)
-        if probe < 2:
-            for i in range(order):
-                image = 0.0
-                for j in range(order):
-                    image += results[scene.slopes[i, j]] * widths[j] * axes[0, j]
-                axes[1 + probe, i] = image * scene.per_width[i]
+            sums[i] += results[i]
+        for i in range(order):
+            image = 0.0
+            for j in range(order):
+                image += results[scene.slopes[i, j]] * widths[j] * axis[0, j]
+            axis[1 + side, i] = image * scene.per_width[i]
 
 
 @inlined
 def _predict(
-    order: int, rows: int, scene: Scene, bend: Array, mean: Array, cov: Array, half: Array
+    order: int,
+    rows: int,
+    scene: Scene,
+    sample: np.uint64,
+    bends: Array,
+    mean: Array,
+    cov: Array,
+    half: Array,
 ) -> None:
-    results, slopes = scene.results, scene.slopes
+    """`bends` come as the probes' sums: NaN if an axis is short, or leaves the model's range."""
+    results, slopes, axes = scene.results, scene.slopes, min(order, MOST_AXES)
+    for i in range(order):
+        scene.arguments[i] = mean[i]
+    take_step(scene, sample)
     for i in range(rows):
-        # A probe may leave the states for which the model is defined.
-        bend[i] = bend[i] if abs(bend[i]) < np.inf else 0.0
-        mean[i] = results[i] + 0.5 * bend[i]
+        mean[i] = results[i]
+        for axis in range(axes):
+            bend = (bends[axis, i] - 2 * results[i]) * (1 / REACH**2)
+            bends[axis, i] = bend if abs(bend) < np.inf else 0.0
+            mean[i] += 0.5 * bends[axis, i]
         for j in range(order):
             half[i, j] = 0.0
             for k in range(order):
                 half[i, j] += results[slopes[i, k]] * cov[k, j]
     for i in range(rows):
         for j in range(i, rows):
-            total = BEND_VARIANCE * bend[i] * bend[j]
+            total = 0.0
+            for axis in range(axes):
+                total += BEND_VARIANCE * bends[axis, i] * bends[axis, j]
             for k in range(order):
                 total += half[i, k] * results[slopes[j, k]]
             cov[i, j] = cov[j, i] = total
