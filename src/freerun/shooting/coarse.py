@@ -10,9 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.models.ode.intervals import loosened
-from freerun.numerics.gauss_newton import LEAST_DAMPING
+from freerun.numerics.bordered import NONE_HELD
+from freerun.numerics.gauss_newton import LEAST_DAMPING, TOLERANCE
+from freerun.shooting.attempt import Attempt, Start
+from freerun.shooting.joining import NEWTON_STEPS, snap
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import Attempt, Start, resume, shoot_once
+from freerun.shooting.sizes import spread
+from freerun.shooting.solve import resume, shoot_once
 
 # Errors of about 1e-5 of each state: well below any noise, for a fifth of the steps.
 SLACK = 5e3
@@ -29,17 +33,33 @@ def coarsened(problem: Problem, effort: float = 1.0) -> Problem:
     return coarse
 
 
+def coarse_error(problem: Problem) -> float:
+    """The most that the loose tolerance is likely to add to a cost."""
+    return COARSE_ERROR * problem.output_variance * problem.count
+
+
 def polish(
     problem: Problem, rough: Attempt, budget: int | None, trials: int | None, tolerance: float
 ) -> Attempt:
     """Carry a coarse attempt to the problem's own minimum, in `trials` or the rest of `budget`."""
     left = trials if budget is None else budget - rough.iterations
     if rough.shooting.is_joined:
-        ended = resume(problem, rough, left)
+        ended = snapped(problem, rough) if rough.converged and budget is None else None
+        ended = ended or resume(problem, rough, left)
     else:
         start = _step_on(rough) if budget is None else rough.end
         ended = shoot_once(Shooting(problem), start, left, tolerance)
     return replace(ended, iterations=rough.iterations + ended.iterations)
+
+
+def snapped(problem: Problem, near: Attempt) -> Attempt | None:
+    """Segments that were nearly joined, closed by Newton's method on the problem itself."""
+    if near.penalty is None:
+        return None
+    shooting, point = Shooting(problem, near.shooting.edges), near.local.point
+    sizes = spread(shooting.split(point)[1])
+    ended = snap(shooting, point, near.penalty, sizes, NEWTON_STEPS, TOLERANCE)
+    return ended if ended.converged else None
 
 
 def _step_on(attempt: Attempt) -> Start:
@@ -47,7 +67,7 @@ def _step_on(attempt: Attempt) -> Start:
     bounds, point = attempt.shooting.problem.bounds, attempt.local.point
     if not attempt.converged:
         return attempt.end
-    step, _ = attempt.local.step(LEAST_DAMPING, np.zeros(0, dtype=np.bool_))
+    step, _ = attempt.local.step(LEAST_DAMPING, NONE_HELD)
     if not np.isfinite(step).all() or (bounds is not None and bounds.touches(point + step)):
         return attempt.end
     return Start(*attempt.shooting.split(point + step))

@@ -16,21 +16,19 @@ from functools import cached_property
 import numpy as np
 
 from freerun.models.formula.check import Channels, check
-from freerun.numerics.dense import invert_information
 from freerun.numerics.gauss_newton import TOLERANCE
-from freerun.shooting.coarse import COARSE_ERROR, COARSE_TOLERANCE, coarsened, polish
-from freerun.shooting.growth import is_aliased, is_chaotic, segment_count
+from freerun.shooting.attempt import Attempt, Start
+from freerun.shooting.coarse import COARSE_TOLERANCE, coarse_error, coarsened, polish
+from freerun.shooting.growth import is_aliased, segment_count
+from freerun.shooting.joining import GAP_CLOSED, ROUGH_ITERATIONS
 from freerun.shooting.judge import BROKEN_GAP, best_of, is_white
 from freerun.shooting.magnitudes import has_frequency
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.settling import MEASUREMENTS_EACH, is_seen, is_settled
 from freerun.shooting.shortcut import shortcut
 from freerun.shooting.smoothing import smoothed, time_scale
 from freerun.shooting.solve import (
-    GAP_CLOSED,
-    ROUGH_ITERATIONS,
-    Attempt,
-    Start,
     approach,
     as_single,
     resume,
@@ -58,18 +56,6 @@ JOINING_TRIALS = 300
 HOPELESS = 1.5
 # A guess gets this share of the integrator's steps: still more than a period between samples.
 TRIAL_EFFORT = 0.1
-# Whiteness proves little on fewer measurements, or with a state that nothing measures. The best
-# minimum must then be reached several times, and more often still if it leaves colour.
-TELLING_COUNT, WHITE_HITS, COLOURED_HITS = 100, 3, 7
-# A mean square error below this share of the outputs' variance is the integrator's own.
-INTEGRATION_ERROR = 1e-11
-# A minimum whose relative errors are larger than this may be a model with a part switched off.
-VAGUE = 0.5
-# A better minimum than one that leaves this share of the outputs' variance has nearly the same
-# outputs. If those are all the states, each measured this often, it has the same rates; and where
-# these are linear in the parameters, sharp ones give them in one way only. That takes a few
-# measurements for each unknown, or a small cost would be no surprise.
-SNUG, OFTEN, MEASUREMENTS_EACH = 0.01, 6, 4
 # A finish stops when its next step is this share of a standard error.
 PRECISION = 1e-3
 # A coarse attempt may yet be the best if it costs no more than this many times the best.
@@ -109,12 +95,10 @@ class Explorer:
         self._tolerance = tolerance or PRECISION**2 / problem.count
         self._ceiling = math.inf
         self._patience = PATIENCE
-        self._steps = max(MOST_STEPS, STEPS_PER_SAMPLE * int(problem.edges[-1]))
+        self._steps = max(MOST_STEPS, STEPS_PER_SAMPLE * problem.length)
         self._steps_before = problem.work.steps
         self._followed: list[float] = []
         self._best_cost = math.inf
-        self._variation = problem.output_variance * problem.count
-        self._is_seen = len(problem.measuring) == len(problem.dynamics.states)
 
     def first_estimate(self) -> Start:
         """The best fit to the smoothed outputs' changes."""
@@ -124,7 +108,7 @@ class Explorer:
     def settle_at_once(self, given: Start) -> Attempt | None:
         """The short way from the user's start, if it ends beyond doubt."""
         attempt = self._shortcut(given)
-        return attempt if attempt and self._is_settled(attempt, [attempt]) else None
+        return attempt if attempt and is_settled(attempt, [attempt]) else None
 
     def search(self, given: Start | None) -> Attempt:
         """The best attempt, with the user's start tried first."""
@@ -137,14 +121,14 @@ class Explorer:
             is_alias = is_guess and best_of([*attempts, attempt]) is attempt and is_aliased(attempt)
             (aliases if is_alias else attempts).append(attempt)
             best = best_of(attempts or aliases)
-            if attempts and self._is_settled(best, attempts):
+            if attempts and is_settled(best, attempts):
                 break
             if attempts and best.gap <= GAP_CLOSED:
                 self._best_cost = best.cost
             if attempts and best.is_sound:
                 self._ceiling = HOPELESS * best.cost
             self._patience = 1 if any(each.is_sound for each in attempts) else PATIENCE
-            samples = (meter.passes - passes) * self._full.edges[-1]
+            samples = (meter.passes - passes) * self._full.length
             is_long = samples > MOST_SAMPLES * (1 if best.is_sound else PATIENCE)
             if (is_long and len(attempts) >= SURE_ATTEMPTS) or self._steps_left <= 0:
                 break
@@ -256,7 +240,11 @@ class Explorer:
         return Start(start.parameters, states)
 
     def _shortcut(self, start: Start) -> Attempt | None:
-        if not self._is_seen or self.plan.segments is not None or self.plan.budget is not None:
+        if (
+            not is_seen(self._full)
+            or self.plan.segments is not None
+            or self.plan.budget is not None
+        ):
             return None
         with self._one_descent():
             return shortcut(self._full, start, self._tolerance)
@@ -280,41 +268,9 @@ class Explorer:
 
     def _finished(self, rough: Attempt, trials: int | None) -> Attempt:
         """On the true tolerance, unless it is beaten already."""
-        reach = CONTENDING * self._best_cost + COARSE_ERROR * self._variation
+        reach = CONTENDING * self._best_cost + coarse_error(self._full)
         is_beaten = rough.cost > reach or (rough.gap > BROKEN_GAP and reach < math.inf)
         if is_beaten:
             return rough
         with self._one_descent():
             return polish(self._full, rough, self.plan.budget, trials, self._tolerance)
-
-    def _is_settled(self, best: Attempt, attempts: list[Attempt]) -> bool:
-        if best.cost <= INTEGRATION_ERROR * self._variation and best.gap <= GAP_CLOSED:
-            return True
-        if not best.is_sound:
-            return False
-        hits = sum(math.isclose(each.cost, best.cost, rel_tol=SAME_COST) for each in attempts)
-        if not is_white(best) or self._is_vague(best):
-            return hits >= COLOURED_HITS and len(attempts) > 2 * COLOURED_HITS
-        is_telling = self._full.count >= TELLING_COUNT and (self._is_seen or is_chaotic(best))
-        return is_telling or hits >= WHITE_HITS or self._is_pinned(best)
-
-    def _is_pinned(self, attempt: Attempt) -> bool:
-        """Whether the measurements, though few, leave the trajectory no room."""
-        problem, rates = self._full, self._full.dynamics.rates
-        is_snug = attempt.cost <= SNUG * self._variation
-        if not (is_snug and self._is_seen and rates is not None and rates.is_linear):
-            return False
-        unknowns = len(problem.names) + int(problem.free.sum())
-        counts = (problem.samples.weights > 0).sum(axis=0).tolist()
-        least = min(counts[output] for output in problem.measuring.values())
-        return problem.count >= MEASUREMENTS_EACH * unknowns and least >= OFTEN
-
-    def _is_vague(self, attempt: Attempt) -> bool:
-        limits = self._full.limits
-        is_free = limits.lower < limits.upper
-        border = attempt.local.chain.reduce().border[:-1, :-1]
-        inverse, undetermined = invert_information(border[is_free][:, is_free])
-        errors = np.sqrt(np.abs(inverse.diagonal()) * attempt.cost / self._full.count)
-        return bool(
-            undetermined.any() or (errors > VAGUE * abs(attempt.end.parameters[is_free])).any()
-        )

@@ -9,16 +9,17 @@ nothing is lost but those few passes.
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from freerun.arrays import Array
 from freerun.shooting.attempt import Attempt, Start
-from freerun.shooting.coarse import COARSE_ERROR, coarsened
+from freerun.shooting.coarse import coarse_error, coarsened, snapped
 from freerun.shooting.joining import ROUGH_ITERATIONS, newton_step, seed_nodes
 from freerun.shooting.local import Penalty
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import as_single, resume, shoot_once
+from freerun.shooting.solve import as_single, finish, resume
 
 # A record has at least this many segments if it can, and none is longer than this.
 SEGMENTS, LONGEST = 24, 5
@@ -35,23 +36,24 @@ FOLLOWS = 2.0
 
 def shortcut(problem: Problem, start: Start, tolerance: float) -> Attempt | None:
     """The minimum that full steps lead to, if they do so at once."""
-    floor = COARSE_ERROR * problem.output_variance * problem.count
+    floor = coarse_error(problem)
     near = _full_steps(problem, start, floor)
     if near is None:
         return None
     single = Shooting(problem)
     run = single.linearise(near.end.point)
     if run.cost > FOLLOWS * near.cost + floor or run.is_sensitive:
-        ended = as_single(resume(problem, near, ROUGH_ITERATIONS), None)
+        ended = as_single(snapped(problem, near) or resume(problem, near, ROUGH_ITERATIONS), None)
     else:
-        ended = shoot_once(single, near.end, ROUGH_ITERATIONS, tolerance)
+        ended = finish(single, near.end, None, tolerance)
     return replace(ended, iterations=near.iterations + ended.iterations) if ended.is_sound else None
 
 
 def _full_steps(problem: Problem, start: Start, floor: float) -> Attempt | None:
     """The attempt has the point after the last step, and the cost before it."""
     length = min(max(problem.length // SEGMENTS, 1), LONGEST)
-    shooting = Shooting(coarsened(problem), problem.divide(problem.length // length))
+    firsts = [np.arange(*ends, length) for ends in pairwise(problem.edges.tolist())]
+    shooting = Shooting(coarsened(problem), np.concatenate([*firsts, problem.edges[-1:]]))
     if not shooting.is_joined:
         return None
     outputs = [output for _, output in sorted(problem.measuring.items())]
