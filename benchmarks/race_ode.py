@@ -21,7 +21,7 @@ from scipy.optimize import least_squares
 import freerun as fr
 from benchmarks.timing import best_times
 
-REPEATS = 7
+TURNS, CALLS = 5, 3
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def main():
         np.testing.assert_array_less(abs(ours - list(case.truth.values())), 4 * errors)
         for theirs in others:
             np.testing.assert_array_less(abs(ours - theirs), 0.1 * errors)
-        times = 1e3 * best_times(sides, REPEATS)
+        times = 1e3 * best_times(sides, TURNS, CALLS)
         cells = "".join(f"{each:9.2f} ms" for each in times)
         print(f"{name:16}{cells}{min(times[1:]) / times[0]:7.1f}x")
 

@@ -46,7 +46,7 @@ def shortcut(problem: Problem, start: Start, tolerance: float) -> Attempt | None
         ended = as_single(snapped(problem, near) or resume(problem, near, ROUGH_ITERATIONS), None)
     else:
         ended = finish(single, near.end, None, tolerance)
-    return replace(ended, iterations=near.iterations + ended.iterations) if ended.is_sound else None
+    return ended if ended.is_sound else None
 
 
 def _full_steps(problem: Problem, start: Start, floor: float) -> Attempt | None:
