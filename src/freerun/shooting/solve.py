@@ -35,6 +35,9 @@ RETREATS = 12
 WITHIN_LIMIT = 0.5
 # A plain run retraces joined segments if its cost is within this factor of theirs.
 RETRACED = 1.05
+# It does so reliably if it magnifies a change of its first state less than this, in the root mean
+# square. Growth on the way counts too, which that over the whole run may hide.
+RETRACEABLE = 1e4
 # Stiff enough that joined segments stay on their branches while the problem changes a little.
 RESUMED_STRENGTH = 1e3
 # Far from a minimum the first steps are cautious, and none changes a parameter by more than e^2.
@@ -221,9 +224,14 @@ def as_single(attempt: Attempt, budget: int | None) -> Attempt:
     """The same trajectory as one segment, where a plain run can follow it."""
     single = Shooting(attempt.shooting.problem)
     local = single.linearise(attempt.end.point)
-    if local.cost <= RETRACED * attempt.cost + single.problem.floor / GAP_CLOSED:
-        return attempt if local.is_sensitive else shoot_once(single, attempt.end, budget)
-    return attempt
+    if not local.cost <= RETRACED * attempt.cost + single.problem.floor / GAP_CLOSED:
+        return attempt
+    if attempt.penalty is not None:
+        unit = attempt.penalty.unit
+        squares = local.chain.moments.diagonal(axis1=1, axis2=2)[:, : len(unit)]
+        if (squares > RETRACEABLE**2 * single.problem.count * unit).any():
+            return attempt
+    return attempt if local.is_sensitive else shoot_once(single, attempt.end, budget)
 
 
 def resume(problem: Problem, attempt: Attempt, budget: int | None) -> Attempt:
