@@ -52,6 +52,8 @@ DESCENT_SHARE = 0.1
 PATIENCE = 3
 # Segments that have not joined after this many trials are adrift in a flat valley.
 JOINING_TRIALS = 300
+# A guess that did not converge gets this many more, in case only the coarse integration stalled it.
+LAST_TRIALS = 5
 # Segments are abandoned when, still apart, they cost this many times the best whole trajectory.
 HOPELESS = 1.5
 # A guess gets this share of the integrator's steps: still more than a period between samples.
@@ -82,6 +84,9 @@ def search_flow(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
     if level.cost < math.inf:
         rough = resume(coarsened(problem), level, plan.budget)
         attempts.append(polish(problem, rough, plan.budget, ROUGH_ITERATIONS, tolerance))
+        # A flat valley can lead to where only the coarse integration has steps enough.
+        if not attempts[0].cost <= CONTENDING * rough.cost + coarse_error(problem):
+            attempts.append(resume(problem, level, plan.budget))
     if not (attempts and is_white(level, MISFIT_CORRELATION)):
         attempts.append(Explorer(problem, plan, tolerance).search(given))
     return best_of(attempts)
@@ -252,7 +257,7 @@ class Explorer:
     def _whole(self, start: Start) -> Attempt:
         with self._one_descent():
             rough = approach(Shooting(self._quick), start, self.plan.budget, COARSE_TOLERANCE)
-        return self._finished(rough, ROUGH_ITERATIONS)
+        return self._finished(rough, ROUGH_ITERATIONS if rough.converged else LAST_TRIALS)
 
     def _in_segments(self, coarse: Problem, start: Start) -> Attempt:
         budget, chosen = self.plan.budget, self.plan.segments
@@ -261,10 +266,15 @@ class Explorer:
                 return shoot_segments(self._full, chosen, start, budget, self._ceiling)
             trials = JOINING_TRIALS if budget is None else budget
             segments = segment_count(coarse, start)
-            rough = as_single(
-                shoot_segments(coarse, segments, start, trials, self._ceiling), budget
-            )
-        return self._finished(rough, JOINING_TRIALS if rough.converged else ROUGH_ITERATIONS)
+            rough = shoot_segments(coarse, segments, start, trials, self._ceiling)
+            if not rough.converged:
+                rough = as_single(rough, budget)
+        ended = self._finished(rough, JOINING_TRIALS if rough.converged else LAST_TRIALS)
+        if ended is rough or not ended.shooting.is_joined:
+            return ended
+        # Only now, since a single run would magnify the errors of the coarse integration.
+        with self._one_descent():
+            return as_single(ended, budget)
 
     def _finished(self, rough: Attempt, trials: int | None) -> Attempt:
         """On the true tolerance, unless it is beaten already."""
