@@ -6,6 +6,7 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares
 
 import freerun as fr
+from benchmarks import reliability_chaos
 from freerun.shooting import problem
 from freerun.shooting.work import Work
 
@@ -78,6 +79,13 @@ def test_a_snug_fit_of_every_state_ends_the_search_on_a_short_record(counts):
         fit = fr.fit_equation(record(measured(t=t, noise=noise), t), CYCLE, start=TRUTH)
         assert fit.params == pytest.approx(TRUTH, rel=noise)
     assert 2 * counts[0].steps < counts[1].steps
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"), [("Lorenz, z hidden, 10%", 1012), ("Lorenz, x alone, 10%", 1050)]
+)
+def test_chaos_outlasts_the_errors_of_the_coarse_integration(name, seed):
+    assert reliability_chaos.trial(*reliability_chaos.CASES[name], seed)[0]
 
 
 @pytest.mark.parametrize("samples", [30, 110])

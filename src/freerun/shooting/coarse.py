@@ -22,6 +22,8 @@ from freerun.shooting.solve import resume, shoot_once
 SLACK = 5e3
 # What that may add to a mean square error, as a share of the outputs' variance.
 COARSE_ERROR = 1e-6
+# Where its steps change in number a coarse run jumps, which can keep gaps this far open.
+COARSE_GAP = 1e-3
 # A coarse descent ends when a step would gain this share of the cost.
 COARSE_TOLERANCE = 1e-5
 
@@ -44,7 +46,7 @@ def polish(
     """Carry a coarse attempt to the problem's own minimum, in `trials` or the rest of `budget`."""
     left = trials if budget is None else budget - rough.iterations
     if rough.shooting.is_joined:
-        ended = snapped(problem, rough) if rough.converged and budget is None else None
+        ended = snapped(problem, rough) if rough.gap <= COARSE_GAP and budget is None else None
         ended = ended or resume(problem, rough, left)
     else:
         start = _step_on(rough) if budget is None else rough.end

@@ -18,10 +18,10 @@ import numpy as np
 from freerun.models.formula.check import Channels, check
 from freerun.numerics.gauss_newton import TOLERANCE
 from freerun.shooting.attempt import Attempt, Start
-from freerun.shooting.coarse import COARSE_TOLERANCE, coarse_error, coarsened, polish
+from freerun.shooting.coarse import COARSE_GAP, COARSE_TOLERANCE, coarse_error, coarsened, polish
 from freerun.shooting.growth import is_aliased, segment_count
 from freerun.shooting.joining import GAP_CLOSED, ROUGH_ITERATIONS
-from freerun.shooting.judge import BROKEN_GAP, best_of, is_white
+from freerun.shooting.judge import best_of, is_white
 from freerun.shooting.magnitudes import has_frequency
 from freerun.shooting.plan import Plan
 from freerun.shooting.problem import Problem, Shooting
@@ -267,9 +267,10 @@ class Explorer:
             trials = JOINING_TRIALS if budget is None else budget
             segments = segment_count(coarse, start)
             rough = shoot_segments(coarse, segments, start, trials, self._ceiling)
-            if not rough.converged:
+            if rough.gap > COARSE_GAP:
                 rough = as_single(rough, budget)
-        ended = self._finished(rough, JOINING_TRIALS if rough.converged else LAST_TRIALS)
+        is_near = rough.gap <= COARSE_GAP if rough.shooting.is_joined else rough.converged
+        ended = self._finished(rough, JOINING_TRIALS if is_near else LAST_TRIALS)
         if ended is rough or not ended.shooting.is_joined:
             return ended
         # Only now, since a single run would magnify the errors of the coarse integration.
@@ -279,7 +280,7 @@ class Explorer:
     def _finished(self, rough: Attempt, trials: int | None) -> Attempt:
         """On the true tolerance, unless it is beaten already."""
         reach = CONTENDING * self._best_cost + coarse_error(self._full)
-        is_beaten = rough.cost > reach or (rough.gap > BROKEN_GAP and reach < math.inf)
+        is_beaten = rough.cost > reach or (rough.gap > COARSE_GAP and reach < math.inf)
         if is_beaten:
             return rough
         with self._one_descent():
