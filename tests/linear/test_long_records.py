@@ -37,3 +37,11 @@ def test_arx_equals_least_squares_on_the_whole_record():
     expected = np.linalg.lstsq(np.column_stack([-y[:-1], u[:-1]]), y[1:], rcond=None)[0]
     fit = fr.fit_arx(fr.Data(y, u), 1, 1, offset=False)
     assert list(fit.params.values()) == pytest.approx(expected, rel=1e-9)
+
+
+def test_unstable_plant_in_closed_loop_comes_back_unstable():
+    reference, noise = np.random.default_rng(4).normal(size=(2, 30_000))
+    x = signal.lfilter([0, 0.2], [1, -0.7], reference)  # x+ = 1.1 x + 0.2 (reference - 2 x)
+    with pytest.warns(fr.FitWarning, match="unstable"):
+        fit = fr.fit_oe(fr.Data(x + 0.01 * noise, reference - 2 * x), 1, 1)
+    assert fit.model.poles == pytest.approx([1.1], abs=0.003)

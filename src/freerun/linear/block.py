@@ -21,7 +21,7 @@ from freerun.linear.runs import Run, Series
 from freerun.linear.search import Search
 from freerun.linear.strategy import best_fit
 from freerun.linear.structure import Path, Structure
-from freerun.linear.verdict import is_certain, only_noise
+from freerun.linear.verdict import is_certain, is_white_at_every_scale, only_noise
 from freerun.linear.views import SEARCHED, VIEW, approached, beginning, carried_over, short_views
 
 # An estimated delay leaves at least the rest of the longest record to show the response.
@@ -251,11 +251,10 @@ class Block:
         if not any(orders) or found.is_exact and self.request.noise == "auto":
             return found
         if not found.problem.structure.anchored and (head := beginning(found.problem, VIEW)):
-            early = self._with_noise(Found(head, found.solution), orders, None)
-            if is_certain(early.problem, early.local):
-                whole = carried_over(early, found.problem, self.rules)
-                if whole is not None and whole.is_white:
-                    return colour.invertible(whole)
+            early = self._with_noise(Found(head, found.solution), orders, others)
+            whole = carried_over(early, found.problem, self.rules) if early.is_white else None
+            if whole and whole.is_white and is_white_at_every_scale(whole.errors):
+                return colour.invertible(whole)
         problem, theta = colour.with_noise(found.problem, found.theta, orders)
         search = Search(problem)
         search.offer(theta)

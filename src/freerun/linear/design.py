@@ -13,7 +13,7 @@ and the bank half as large; d/db_j is then p^j / D.
 import numpy as np
 
 from freerun.arrays import Array, Indices
-from freerun.numerics.jit import kernel
+from freerun.numerics.jit import kernel, subroutine
 
 # The first columns of every block of rows. The ramp is there only with an integrator.
 RESIDUAL, CONSTANT, RAMP = 0, 1, 2
@@ -21,7 +21,7 @@ RESIDUAL, CONSTANT, RAMP = 0, 1, 2
 A_AT, ORDER, B_AT, B_FIRST, B_COUNT, DELAY_AT, COLUMN, EXTRA, FACTORS = range(9)
 
 
-@kernel
+@subroutine
 def _add_fraction(
     row: Array,
     column: int,
@@ -29,7 +29,7 @@ def _add_fraction(
     den: Array,
     size: int,
     num: Array,
-    shift: int | np.int64,
+    shift: int,
     work: Array,
 ) -> None:
     """Add p^shift num / den to a row. Powers from `size` up become the input and its slope."""
@@ -84,14 +84,14 @@ def design(
             for k in range(size, 0, -1):
                 for row in range(3):
                     scratch[row, k] += half_step * scratch[row, k - 1]
-        _add_fraction(output, column, extra, den, size, product, np.int64(0), work)
+        _add_fraction(output, column, extra, den, size, product, 0, work)
         for j in range(terms[t, B_FIRST], terms[t, B_COUNT]):
             _add_fraction(jacobian[b_at + j], column, extra, den, size, minus_a, j, work)
         for i in range(filtered):
             _add_fraction(jacobian[a_at + i], column, extra, den, size, b, i, work)
         if terms[t, DELAY_AT] >= 0:
             slopes = jacobian[terms[t, DELAY_AT]]
-            _add_fraction(slopes, column, extra, den, size, product, np.int64(1), work)
+            _add_fraction(slopes, column, extra, den, size, product, 1, work)
         if levels[t] != 0:
             share = levels[t] / lowest
             output[CONSTANT + integrator] += share * b[0]

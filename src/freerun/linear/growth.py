@@ -14,7 +14,9 @@ from freerun.linear.colour import fed_back
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found, choose_rule, price
 from freerun.linear.structure import Rule
+from freerun.linear.unstable import GROWTH
 from freerun.linear.verdict import is_certain
+from freerun.linear.views import SEARCHED, VIEW, beginning
 from freerun.numerics.polynomials import roots_of
 
 # The evidence: the errors become white, or the cost falls to this share of the stable model's.
@@ -41,7 +43,7 @@ def unstable_if_better(stable: Found, hints: Sequence[Array], rules: Sequence[Ru
         return stable
     if _growth(problem, stable.theta) * problem.duration > -1:
         best = Found(mild, mild.refine(stable.theta, ITERATIONS, TOLERANCE))
-    for hint in hints:
+    for hint in _worth_trying(stable, hints, rules):
         growth = _growth(problem, hint)
         if len(tried) > MOST_TRIALS or any(abs(growth - other) < 0.2 * other for other in tried):
             continue
@@ -67,6 +69,17 @@ def unstable_if_better(stable: Found, hints: Sequence[Array], rules: Sequence[Ru
         general = mild.under(rules[-1])
         return choose_rule(Found(general, general.refine(best.theta, ITERATIONS, TOLERANCE)), rules)
     return choose_rule(best, with_states)
+
+
+def _worth_trying(stable: Found, hints: Sequence[Array], rules: Sequence[Rule]) -> Sequence[Array]:
+    """Fast growth is dear to follow through a long record, and its beginning can rule it out."""
+    problem = stable.problem
+    if not (hints and problem.size > SEARCHED and (head := beginning(problem, VIEW))):
+        return hints
+    slow = [hint for hint in hints if _growth(problem, hint) * head.duration < GROWTH]
+    early = Found(head, head.refine(stable.theta, 0))
+    verdict = unstable_if_better(early, hints, rules)
+    return hints if verdict.notes or verdict.theta is not early.theta else slow
 
 
 def _growth(problem: Problem, theta: Array) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from freerun.arrays import Array, Indices
 from freerun.linear.problem import Problem
 from freerun.numerics.dense import DenseLinearisation, invert_information
-from freerun.numerics.jit import kernel
+from freerun.numerics.jit import kernel, subroutine
 from freerun.numerics.polynomials import Roots, roots_of
 
 # A mode that decays by more factors of e than this in one step has gone by the next sample.
@@ -59,19 +59,19 @@ def _judge(
     return _spread(moves, cov), strength
 
 
-@kernel
+@subroutine
 def _evaluate(
     theta: Array, first: int, last: int, leading: float, point: complex, powers: Roots
 ) -> tuple[complex, complex]:
     """A polynomial and its slope; `powers` receives its gradient by the coefficients."""
-    value, slope, power = complex(leading), 0j, 1 + 0j
+    value, slope, power = leading + 0j, 0j, 1 + 0j
     for i in range(first, last):
         value, slope = value * point + theta[first + last - 1 - i], slope * point + value
         powers[i], power = power, power * point
     return value, slope
 
 
-@kernel
+@subroutine
 def _spread(gradient: Roots, cov: Array) -> float:
     variance = 0.0
     for i in range(len(gradient)):

@@ -105,7 +105,7 @@ def _add(
 def _solve_and_clear(
     hessian: Array, gradient: Array, theta: Array, held: Mask
 ) -> tuple[Array, Array]:
-    factor, point = factorise(hessian, 0.0, held), np.empty(len(theta))
+    factor, point = factorise(hessian, 0.0, held), np.zeros(len(theta))
     substitute(factor, gradient)
     for i in range(len(theta)):
         point[i], gradient[i] = theta[i] - gradient[i], 0.0

@@ -131,7 +131,7 @@ class Search:
             self._offer_after_srivc(local.point)
             if tried >= self._has_delay and self.certain:
                 break
-            if tried + 1 >= WHITE_STARTS and not self._has_delay and self.verdict.is_white:
+            if tried + 1 >= WHITE_STARTS and not self._has_delay and self.verdict.is_close:
                 break
 
     def _with_delays(self, start: Array) -> Iterator[Array]:
@@ -208,7 +208,7 @@ class Search:
             theta = self._blank.copy()
             theta[: plain.layout.plant_size] = search.best.point[: plain.layout.plant_size]
             self.offer(theta)
-            if self.certain or self.verdict.is_white:
+            if self.certain or self.verdict.is_close:
                 break
 
     def _search_groups(self, afresh: bool, thorough: bool) -> None:

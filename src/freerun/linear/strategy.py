@@ -16,6 +16,7 @@ from freerun.linear.structure import Rule
 from freerun.linear.verdict import is_white_at_every_scale, only_noise
 from freerun.linear.views import GLANCE, SEARCHED, approached, beginning, carried_over, views
 from freerun.numerics.correlation import chi_square_quantile
+from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Solution
 from freerun.numerics.polynomials import roots_of
 
@@ -40,7 +41,7 @@ def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
         search = _through_views(problem)
     else:
         search = Search(problem).seed()
-        if search.verdict.is_white and not search.certain and (minima := _narrowed(search, rules)):
+        if search.verdict.is_close and not search.certain and (minima := _narrowed(search, rules)):
             return minima
         search.improve()
     if not math.isfinite(search.best.cost):
@@ -138,12 +139,13 @@ def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
 
 def _through_views(problem: Problem) -> Search:
     """Coarser views are there for slow modes, and needless once none is left in the errors."""
-    candidates, whole = [], Search(problem)
+    candidates: list[DenseLinearisation] = []
+    whole = Search(problem)
     for view in views(problem):
         search = Search(view).run()
         whole.unstable += search.unstable
         starts = [each.point for each in search.found[:2]]
-        if search.verdict.is_white and view.dt == problem.dt:
+        if search.verdict.is_close and view.dt == problem.dt:
             whole.offer(approached(problem, starts.pop(0)))
             if whole.verdict.is_white and is_white_at_every_scale(whole.verdict.errors):
                 return whole

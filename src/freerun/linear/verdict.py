@@ -18,6 +18,8 @@ from freerun.numerics.dense import DenseLinearisation
 WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
 # Errors are unrelated to an input below this normal score, over so many lags.
 UNRELATED, LAGS = 3.5, 24
+# With fewer measurements for each unknown, a wrong model can leave white errors too.
+TELLING = 20
 POOLED, FEWEST_MEANS = 8, 40  # from one scale to the next, and at the last
 
 
@@ -76,9 +78,14 @@ class Verdict:
         blur = math.sqrt(spectrum.max() / spectrum.mean())
         return margin > blur and only_noise(self.problem, self.errors)
 
+    @property
+    def is_close(self) -> bool:
+        """Whether at most a weak mode is still to be found."""
+        return self.problem.count >= TELLING * self.problem.layout.size and self.is_white
+
     def settles(self, group: int) -> bool:
         """Whether this denominator needs no more searching, whatever the others do."""
-        return self.is_certain or (self._margins[group] > 1 and self.is_white)
+        return self.is_certain or (self._margins[group] > 1 and self.is_close)
 
     @cached_property
     def errors(self) -> list[Array]:

@@ -25,7 +25,7 @@ from freerun.models.transitions import (
     padded,
     uneven_table,
 )
-from freerun.numerics.jit import kernel
+from freerun.numerics.jit import kernel, subroutine
 from freerun.numerics.lanes import (
     LANES,
     add,
@@ -264,7 +264,7 @@ def _run_even(
             rows[k, column + size + 1] = old_slope
 
 
-@kernel
+@subroutine
 def _inputs(
     values: Array, first: int, count: int, form: tuple[float, float, float], rising: bool
 ) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.numerics.jit import kernel
+from freerun.numerics.jit import kernel, subroutine
 from freerun.numerics.lanes import LANES, aligned_zeros, load, madd, splat, store
 
 # The predictor's gain has settled once its variance changes by less than this.
@@ -103,7 +103,7 @@ def _nudged_models(ar: Array, ma: Array, nudged: int) -> tuple[Array, Array, Arr
     return feedback, shock, variance, stationary
 
 
-@kernel
+@subroutine
 def _sum_variance(feedback: Array, shock: Array, variance: Array) -> bool:
     size = len(feedback)
     power, carried, squared = np.zeros((size, size)), np.zeros((size, size)), np.zeros((size, size))
@@ -194,7 +194,7 @@ def _innovate(
             rows[k, at] = (rows[k, at] - rows[k, 0]) * (1 / NUDGE)
 
 
-@kernel
+@subroutine
 def _filter(
     mixes: Array, state: Array, rows: Array, begin: int, end: int, ahead: Array, forecasts: Array
 ) -> None:

@@ -16,7 +16,7 @@ from freerun.models.bank import BLOCK, SNAP, VANISHED
 from freerun.models.matrices import Matrices
 from freerun.models.transitions import TAPS, even_table, padded
 from freerun.numerics.jit import kernel
-from freerun.numerics.lanes import LANES, add_scaled, load, mix, store, zeros
+from freerun.numerics.lanes import LANES, add_scaled, aligned_zeros, load, mix, store, zeros
 
 # Recursions that are kept; one of a dozen states takes 3 kB.
 KEPT_RECURSIONS = 128
@@ -39,7 +39,7 @@ class Recursion:
         (outputs, size), inputs = system.c.shape, system.b.shape[1]
         rise = np.zeros((size, inputs)) if rise is None else rise
         rows = padded(max(size, 1))
-        table = _aligned(rows + inputs, padded(size + outputs))
+        table = aligned_zeros(rows + inputs, padded(size + outputs))
         table[:size, :size], table[:size, size : size + outputs] = system.a.T, system.c.T
         table[rows:, :size] = (system.b - rise + system.a @ rise).T
         table[rows:, size : size + outputs] = (system.d + system.c @ rise).T
@@ -75,13 +75,6 @@ def sampled(
             b[value, i] = 1.0
             rise[value, i], rise[slope, i] = ramped[i] * (1.0 - fraction), ramped[i] / dt
     return Recursion.of(Matrices(a, b, c, system.d * (not fraction)), rise, lag)
-
-
-def _aligned(rows: int, width: int) -> Array:
-    """Zeros whose vectors do not straddle cache lines."""
-    room = np.zeros(rows * width + LANES)
-    start = -(room.__array_interface__["data"][0] // room.itemsize) % LANES
-    return room[start : start + rows * width].reshape(rows, width)
 
 
 @kernel

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.numerics.jit import kernel
+from freerun.numerics.jit import kernel, subroutine
 from freerun.numerics.lanes import LANES, aligned_zeros, load, madd, splat, spread, store
 
 # Twelve terms of the series are exact in double precision up to this value of rate * step.
@@ -44,7 +44,7 @@ def companion(den: Array) -> tuple[Array, float]:
     return generator, 2.0 * rate
 
 
-@kernel
+@subroutine
 def _multiply(left: Array, right: Array, inner: int, product: Array) -> None:
     width = right.shape[1]
     for i in range(len(left)):
@@ -55,7 +55,7 @@ def _multiply(left: Array, right: Array, inner: int, product: Array) -> None:
             store(product, i * width + lane, total)
 
 
-@kernel
+@subroutine
 def _exponential(generator: Array, rate: float, step: float) -> Array:
     """By scaling and squaring on exp - I, which keeps the slow modes of a stiff system."""
     size, width = generator.shape

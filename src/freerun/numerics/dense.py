@@ -86,7 +86,7 @@ def substitute(factor: Array, vector: Array) -> None:
 def _damped_step(
     hessian: Array, gradient: Array, curvature: Array, damping: float, held: Mask
 ) -> tuple[Array, float]:
-    step, damped = np.empty(len(gradient)), hessian.copy()
+    step, damped = np.zeros(len(gradient)), hessian.copy()
     for i in range(len(step)):
         step[i] = -gradient[i]
         damped[i, i] += damping * curvature[i]
@@ -119,7 +119,7 @@ def invert_information(hessian: Array) -> tuple[Array, Mask]:
 def reduced_curvature(hessian: Array, factor: Array) -> Array:
     """The diagonal of J'J that is left once the unknowns in `factor` are solved for."""
     size = len(hessian)
-    curvature, column = np.zeros(size), np.empty(size)
+    curvature, column = np.zeros(size), np.zeros(size)
     for j in range(size):
         if factor[j, j] == 0 and hessian[j, j] > 0:
             for i in range(size):
@@ -144,16 +144,16 @@ def solve_unsymmetric(matrix: Array, vector: Array, held: Mask) -> Array:
         work[i, size] = vector[i] * scale[i]
         for j in range(size):
             work[i, j] = matrix[i, j] * scale[i] * scale[j]
-    solves = np.full(size, -1)
+    solves = np.zeros(size)  # which unknown each row was solved for, counted from 1
     for _ in range(size):
         row, column, largest = -1, -1, LEAST_PIVOT
         for i in range(size):
-            for j in range(size if solves[i] < 0 else 0):
+            for j in range(0 if solves[i] else size):
                 if abs(work[i, j]) > largest:
                     row, column, largest = i, j, abs(work[i, j])
         if row < 0:
             break
-        solves[row] = column
+        solves[row] = column + 1
         for i in range(size):
             if i != row and work[i, column] != 0:
                 ratio = work[i, column] / work[row, column]
@@ -162,6 +162,7 @@ def solve_unsymmetric(matrix: Array, vector: Array, held: Mask) -> Array:
                 work[i, column] = 0.0
     solution = np.zeros(size)
     for i in range(size):
-        if solves[i] >= 0:
-            solution[solves[i]] = work[i, size] / work[i, solves[i]] * scale[solves[i]]
+        unknown = int(solves[i]) - 1
+        if unknown >= 0:
+            solution[unknown] = work[i, size] / work[i, unknown] * scale[unknown]
     return solution

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 from freerun.display.progress import notify
 
@@ -42,6 +43,11 @@ event.register("numba:compile", _PauseNotice())
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk."""
     return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """A part of kernels. It has no compiled entry from Python, which is dear to build."""
+    return cast(Function, register_jitable(**_OPTIONS | {"cache": False})(function))
 
 
 def summing_kernel(function: Function) -> Function:

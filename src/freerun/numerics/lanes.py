@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from freerun.arrays import Array
-from freerun.numerics.jit import kernel
+from freerun.numerics.jit import subroutine
 
 # Callers pass no typing context, so the decorated signatures must not bind them.
 intrinsic: Any = extending.intrinsic
@@ -183,7 +183,7 @@ def _mixer(count: int) -> Any:
 mix, mix_half = _mixer(LANES), _mixer(LANES // 2)
 
 
-@kernel
+@subroutine
 def aligned_zeros(rows: int, width: int) -> Array:
     """A table that begins on a cache line, so that no whole vector in it straddles two."""
     room = np.zeros(rows * width + LANES)

@@ -33,10 +33,11 @@ def left_of(lower: Array, limit: float, radius: float) -> bool:
     This is Routh's test on the shifted polynomial.
     """
     order = len(lower)
-    work = np.ones(order + 1)
+    work, largest = np.zeros(order + 1), 1.0
+    work[0] = 1.0
     for i in range(order):
-        work[i + 1] = lower[order - 1 - i]
-        if not abs(work[i + 1]) <= radius ** (i + 1):
+        work[i + 1], largest = lower[order - 1 - i], largest * radius
+        if not abs(work[i + 1]) <= largest:
             return False
     for done in range(order):
         for i in range(1, order + 1 - done):
