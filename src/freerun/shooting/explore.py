@@ -62,8 +62,9 @@ TRIAL_EFFORT = 0.1
 PRECISION = 1e-3
 # A coarse attempt may yet be the best if it costs no more than this many times the best.
 CONTENDING = 1.1
-# Outputs whose spreads differ by this factor count a hundredfold apart.
-UNEQUAL = 10.0
+# Outputs whose spreads differ by this factor count a hundredfold apart. Up to the second factor,
+# the valleys are mild enough for a start to be tried on the problem as it is.
+UNEQUAL, SWAMPED = 10.0, 100.0
 # Weights can move the best minimum elsewhere only if the model does not suit the data. That shows
 # in a correlation of the residuals beyond this many standard errors, which chance never gives.
 MISFIT_CORRELATION = 5.0
@@ -77,8 +78,10 @@ def search_flow(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
         return Explorer(problem, plan).search(given)
     # What only a small output decides has a smaller error than the cost suggests.
     tolerance = max(TOLERANCE, (PRECISION * min(spreads) / max(spreads)) ** 2 / problem.count)
-    if given is not None and (direct := Explorer(problem, plan, tolerance).settle_at_once(given)):
-        return direct
+    if given is not None and max(spreads) < SWAMPED * min(spreads):
+        direct = Explorer(problem, plan, tolerance).settle_at_once(given)
+        if direct is not None:
+            return direct
     level = Explorer(problem.altered(weights=np.nan_to_num(1 / sizes)), plan).search(given)
     attempts = []
     if level.cost < math.inf:

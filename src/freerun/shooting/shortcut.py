@@ -16,10 +16,10 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.shooting.attempt import Attempt, Start
 from freerun.shooting.coarse import coarse_error, coarsened, snapped
-from freerun.shooting.joining import ROUGH_ITERATIONS, newton_step, seed_nodes
+from freerun.shooting.joining import newton_step, seed_nodes
 from freerun.shooting.local import Penalty
 from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import as_single, finish, resume
+from freerun.shooting.solve import as_single, finish
 
 # A record has at least this many segments if it can, and none is longer than this.
 SEGMENTS, LONGEST = 24, 5
@@ -42,10 +42,12 @@ def shortcut(problem: Problem, start: Start, tolerance: float) -> Attempt | None
         return None
     single = Shooting(problem)
     run = single.linearise(near.end.point)
-    if run.cost > FOLLOWS * near.cost + floor or run.is_sensitive:
-        ended = as_single(snapped(problem, near) or resume(problem, near, ROUGH_ITERATIONS), None)
-    else:
+    if run.cost <= FOLLOWS * near.cost + floor and not run.is_sensitive:
         ended = finish(single, near.end, None, tolerance)
+    elif joined := snapped(problem, near):
+        ended = as_single(joined, None)
+    else:
+        return None
     return ended if ended.is_sound else None
 
 

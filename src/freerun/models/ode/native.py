@@ -19,7 +19,7 @@ intrinsic: Any = extending.intrinsic
 
 # Enough for about ten states and five parameters, and a small part of any thread's stack.
 STACK_BYTES = 24_576
-MOST_TERMS = 7
+MOST_TERMS = 7  # the stages of a step
 
 _DOUBLES, _INTEGERS = types.CPointer(types.float64), types.CPointer(types.int64)
 _BYTES = ir.IntType(8).as_pointer()

@@ -202,6 +202,7 @@ def attempt(work: Work, time: float, step: float, is_stiff: bool) -> bool:
     if is_stiff or work.switches:
         return _any_step(work, time, step, is_stiff)
     # Written out, so that each stage is compiled for its own number of terms.
+    # A literal first stage would have Numba compile the function twice.
     stage = _smooth_stage(work, np.int64(1), time, step, point(work, RATES))
     stage = _smooth_stage(work, stage, time, step, work.results)
     stage = _smooth_stage(work, stage, time, step, work.results)
