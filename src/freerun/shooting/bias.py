@@ -61,7 +61,9 @@ def chaotic_bias(attempt: Attempt, plan: Plan) -> Array | None:
         other = shooting.problem.remeasured(measured)
         again, start = Shooting(other, shooting.edges, unrolled=shooting.unrolled), truth
         if attempt.folds != 0:
-            chosen = on_branches(again, truth, penalty, attempt.cost / problem.count)
+            chosen = on_branches(
+                again, truth, penalty, attempt.cost / problem.count, is_final=False
+            )
             start = truth if chosen is None else chosen[0]
         refitted = _refit(again, start, penalty, plan.budget)
         if refitted is None:

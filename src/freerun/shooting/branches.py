@@ -34,6 +34,8 @@ MET = 0.01
 CLEARANCE = 1.0
 # A step this short is as good as linear: where costs are compared, and where there is no choice.
 LINEAR, ROUGHLY_LINEAR, TRIALS = 0.025, 0.3, 10
+# A pass that is not the final one may be this many times less exact in both.
+SLACK = 4.0
 # A failed step is shortened about this many times at most, since far off no parabola holds.
 MOST_SHORTENING = 4.0
 # The filter is lost once its error is this many times a state's spread, as after missing samples.
@@ -61,7 +63,14 @@ class _Rivals(NamedTuple):
 
 
 def choose_branches(
-    problem: Problem, parameters: Array, guide: Array, unit: Array, noise: float, strength: float
+    problem: Problem,
+    parameters: Array,
+    guide: Array,
+    unit: Array,
+    noise: float,
+    strength: float,
+    *,
+    is_final: bool = True,
 ) -> Branches | None:
     """Near `guide`, a rough state before each sample. None if the model cannot be run there.
 
@@ -69,6 +78,7 @@ def choose_branches(
     """
     step, samples, order = problem.dynamics.step, problem.samples, len(unit)
     widths, unrolled = np.sqrt(noise / unit), order <= MOST_UNROLLED
+    slack = 1.0 if is_final else SLACK
     path, folds, size = np.empty((problem.length, order)), 0, order + 1
     for record, (first, stop) in enumerate(pairwise(problem.edges.tolist())):
         own = parameters[problem.sharing.slots[record]] if problem.per_record else parameters
@@ -99,7 +109,7 @@ def choose_branches(
         )
         past, known = track(scene, guide[first:stop], unrolled), constant(size * unrolled)
         spare = np.empty((8, max(size, 2**MOST_AXES), size))
-        seen = _read_backward(known, scene, past, rivals, strength, spare, path[first:stop])
+        seen = _read_backward(known, scene, past, rivals, strength, slack, spare, path[first:stop])
         if seen < 0:
             return None
         folds += seen
@@ -113,6 +123,7 @@ def _read_backward(
     past: Track,
     rivals: _Rivals,
     strength: float,
+    slack: float,
     spare: Array,
     path: Array,
 ) -> int:
@@ -126,7 +137,7 @@ def _read_backward(
     for back in range(len(path)):
         sample, later, now = np.uint64(len(path) - 1 - back), now, 1 - now
         sides = _starts(order, past.axes[sample], rivals.forms[later, best], starts)
-        linear = LINEAR if sides * alive > 1 else ROUGHLY_LINEAR
+        linear = slack * LINEAR if sides * alive > 1 else ROUGHLY_LINEAR
         kept, ceiling, folds = 0, rivals.costs[later, best] + MARGIN, folds + (sides > 1)
         for rival in range(alive):
             for side in range(sides if rivals.costs[later, rival] <= ceiling else 0):
@@ -142,7 +153,16 @@ def _read_backward(
                     move[i] += at[i]
                     # The next rival's state is near this one's, unless that is stuck at the fold.
                     starts[side, i] = move[i] if bend < 1 else starts[side, i]
-                slot = _place(order, rivals.states[sample], rivals.costs[now], kept, move, cost)
+                slot = _place(
+                    order,
+                    rivals.states[sample],
+                    rivals.costs[now],
+                    kept,
+                    move,
+                    cost,
+                    slack * MET,
+                    strength,
+                )
                 if slot < 0:
                     continue
                 kept = max(kept, slot + 1)
@@ -304,14 +324,24 @@ def _best_move(
 
 
 @inlined
-def _place(order: int, states: Array, costs: Array, kept: int, state: Array, cost: float) -> int:
+def _place(
+    order: int,
+    states: Array,
+    costs: Array,
+    kept: int,
+    state: Array,
+    cost: float,
+    reach: float,
+    strength: float,
+) -> int:
     """The slot for a new rival: that of one it meets, a free one or the dearest's. -1 for none."""
     met, dearest = -1, 0
     for slot in range(kept):
         distance = 0.0
         for i in range(order):
             distance += (states[slot, i] - state[i]) ** 2
-        met = slot if distance < MET**2 else met
+        # One that trails need not come so close: a fold repays it about their distance's price.
+        met = slot if distance < reach * reach + abs(cost - costs[slot]) / strength else met
         dearest = slot if costs[slot] > costs[dearest] else dearest
     slot = met if met >= 0 else kept if kept < RIVALS else dearest
     return slot if cost < (costs[slot] if slot < kept else np.inf) else -1

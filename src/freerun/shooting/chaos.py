@@ -32,8 +32,8 @@ from freerun.shooting.sizes import spread
 STRENGTHS, MOST_TURNS = (100.0, 1000.0), 8
 # The turns end when the parameters' change could open no gap that costs this many noise variances.
 SETTLED = 0.1
-# A stage ends when it could gain fewer noise variances than this: the weak one, and the others.
-WEAK_GAIN, LEAST_GAIN, TRIALS = 20.0, 1.0, 30
+# A stage ends when it could gain fewer noise variances than this: until the first turn, and after.
+ROUGH_GAIN, LEAST_GAIN, TRIALS = 20.0, 1.0, 30
 # Under the weak penalty the cost falls short of the noise's by about this share.
 ABSORBED = 0.5
 # Branches are told apart down to this share of the outputs' variance, even with no noise.
@@ -74,19 +74,20 @@ def _by_turns(
     problem = shooting.problem
     unit, curvature = problem.output_variance / sizes**2, curvature_at(shooting, point, sizes)
     penalty = Penalty(FIRST_STRENGTH, unit, None, curvature)
-    found = descend(shooting, point, penalty, TRIALS, WEAK_GAIN / problem.count)
+    found = descend(shooting, point, penalty, TRIALS, ROUGH_GAIN / problem.count)
     stage, iterations = found.local, found.iterations
     for turn in range(MOST_TURNS):
         problem.meter.stage("choosing branches", turn, MOST_TURNS)
         noise = stage.cost / problem.count / (1 if turn else 1 - ABSORBED)
         penalty, before = Penalty(STRENGTHS[turn > 0], unit, None, curvature), stage
-        chosen = on_branches(shooting, before.ahead, penalty, noise)
+        chosen = on_branches(shooting, before.ahead, penalty, noise, is_final=turn > 0)
         if chosen is None:
             return None
         point, folds = chosen
         if unfolded is not None and not (folds or turn):
             return replace(unfolded, folds=0)
-        found = descend(shooting, point, penalty, TRIALS, LEAST_GAIN / problem.count)
+        gain = LEAST_GAIN if turn else ROUGH_GAIN
+        found = descend(shooting, point, penalty, TRIALS, gain / problem.count)
         stage, iterations = found.local, iterations + found.iterations
         if not math.isfinite(stage.cost):
             return None
@@ -118,7 +119,7 @@ def _closed(
 
 
 def on_branches(
-    shooting: Shooting, point: Array, penalty: Penalty, noise: float
+    shooting: Shooting, point: Array, penalty: Penalty, noise: float, *, is_final: bool
 ) -> tuple[Array, int] | None:
     """The point with its nodes on the best branches, and the number of folds that were passed."""
     problem = shooting.problem
@@ -127,7 +128,9 @@ def on_branches(
     noise = max(noise, LEAST_NOISE * problem.output_variance)
     parameters, nodes = shooting.split(point := problem.clip(point))
     guide = nodes if shooting.segments == problem.length else shooting.states(point)
-    branches = choose_branches(problem, parameters, guide, penalty.unit, noise, penalty.strength)
+    branches = choose_branches(
+        problem, parameters, guide, penalty.unit, noise, penalty.strength, is_final=is_final
+    )
     if branches is None:
         return None
     if not shooting.free.all():

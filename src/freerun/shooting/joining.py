@@ -22,6 +22,7 @@ from freerun.numerics.gauss_newton import (
     Solution,
     minimise,
 )
+from freerun.numerics.jit import kernel
 from freerun.shooting.attempt import Attempt, Start
 from freerun.shooting.local import Local, Penalty
 from freerun.shooting.problem import Shooting
@@ -204,4 +205,15 @@ def widest(local: Local, sizes: Array) -> float:
     """The largest gap, in standard deviations of its state."""
     if not math.isfinite(local.cost):
         return math.inf
-    return float((np.abs(local.gaps) / sizes).max(initial=0.0))
+    return _widest(local.gaps, sizes)
+
+
+@kernel
+def _widest(gaps: Array, sizes: Array) -> float:
+    most = 0.0
+    for i in range(gaps.shape[1]):
+        largest = 0.0
+        for node in range(len(gaps)):
+            largest = max(largest, abs(gaps[node, i]))
+        most = max(most, largest / sizes[i])
+    return most

@@ -159,7 +159,7 @@ def _link(
                 if len(curvature):
                     for j in range(order):
                         bend = bends[before, j] + pull * curvature[before, i, j]
-                        bends[before, j] = bend if bend > 0 or i < order - 1 else 0.0
+                        bends[before, j] = bend if i < order - 1 else max(bend, 0.0)
     return cost
 
 
