@@ -29,9 +29,9 @@ from freerun.shooting.sizes import spread
 
 # The first turn's penalty leaves room for parameters that are still off. The others'
 # prices a branch that the model cannot follow by its gap, before the parameters have bent to it.
-STRENGTHS, MOST_TURNS = (100.0, 1000.0), 8
+STRENGTHS, MOST_TURNS = (300.0, 1000.0), 8
 # The turns end when the parameters' change could open no gap that costs this many noise variances.
-SETTLED = 0.1
+SETTLED = 0.5
 # A stage ends when it could gain fewer noise variances than this: until the first turn, and after.
 ROUGH_GAIN, LEAST_GAIN, TRIALS = 20.0, 1.0, 30
 # Under the weak penalty the cost falls short of the noise's by about this share.
