@@ -29,7 +29,7 @@ class _LanesType(types.Type):
         super().__init__(name="Lanes")
 
 
-_lanes = _LanesType()
+LANES_TYPE = _LanesType()
 
 
 @register_model(_LanesType)
@@ -67,7 +67,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
         address = _address(context, builder, signature, arguments)
         return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=_ALIGNMENT)
 
-    return _lanes(array, types.intp), generate
+    return LANES_TYPE(array, types.intp), generate
 
 
 @intrinsic
@@ -77,7 +77,7 @@ def spread(typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _splat(builder, builder.load(_address(context, builder, signature, arguments)))
 
-    return _lanes(array, types.intp), generate
+    return LANES_TYPE(array, types.intp), generate
 
 
 @intrinsic
@@ -89,7 +89,7 @@ def store(typing: Any, array: Any, index: Any, values: Any) -> Any:
         builder.store(arguments[2], builder.bitcast(address, _VECTOR.as_pointer()), _ALIGNMENT)
         return context.get_dummy_value()
 
-    return types.void(array, types.intp, _lanes), generate
+    return types.void(array, types.intp, LANES_TYPE), generate
 
 
 @intrinsic
@@ -99,7 +99,7 @@ def splat(typing: Any, scalar: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _splat(builder, arguments[0])
 
-    return _lanes(types.float64), generate
+    return LANES_TYPE(types.float64), generate
 
 
 @intrinsic
@@ -109,7 +109,7 @@ def madd(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _fused(builder, *arguments)
 
-    return _lanes(_lanes, _lanes, _lanes), generate
+    return LANES_TYPE(LANES_TYPE, LANES_TYPE, LANES_TYPE), generate
 
 
 @intrinsic
@@ -119,7 +119,7 @@ def add(typing: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fadd(*arguments)
 
-    return _lanes(_lanes, _lanes), generate
+    return LANES_TYPE(LANES_TYPE, LANES_TYPE), generate
 
 
 @intrinsic
@@ -135,13 +135,13 @@ def total(typing: Any, values: Any) -> Any:
             half //= 2
         return builder.extract_element(vector, ir.IntType(32)(0))
 
-    return types.float64(_lanes), generate
+    return types.float64(LANES_TYPE), generate
 
 
 @intrinsic
 def zeros(typing: Any) -> Any:
     """Zero in every lane."""
-    return _lanes(), lambda *_: ir.Constant(_VECTOR, None)
+    return LANES_TYPE(), lambda *_: ir.Constant(_VECTOR, None)
 
 
 @intrinsic
@@ -151,7 +151,7 @@ def add_scaled(typing: Any, addend: Any, scale: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _fused(builder, _splat(builder, arguments[1]), arguments[2], arguments[0])
 
-    return _lanes(_lanes, types.float64, _lanes), generate
+    return LANES_TYPE(LANES_TYPE, types.float64, LANES_TYPE), generate
 
 
 def _mixer(count: int) -> Any:
@@ -175,7 +175,7 @@ def _mixer(count: int) -> Any:
                 sums = list(map(builder.fadd, sums[::2], sums[1::2]))
             return sums[0]
 
-        return _lanes(_lanes, array, types.intp, types.intp, _lanes), generate
+        return LANES_TYPE(LANES_TYPE, array, types.intp, types.intp, LANES_TYPE), generate
 
     return intrinsic(mix)
 

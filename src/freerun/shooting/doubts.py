@@ -137,9 +137,9 @@ def weight_doubts(attempt: Attempt) -> Iterator[str]:
     if attempt.cost <= NOISELESS * problem.output_variance * problem.count:
         return
     sizes = {
-        name: math.sqrt(np.nanmean(errors**2))
-        for name, errors in zip(names, problem.residuals(attempt.outputs).T, strict=True)
-        if not np.isnan(errors).all()
+        name: math.sqrt(each.energy / each.count)
+        for name, each in zip(names, attempt.residuals, strict=True)
+        if each.count
     }
     loudest = max(sizes, key=sizes.__getitem__)
     if swamped := [name for name, size in sizes.items() if SWAMPING * size < sizes[loudest]]:

@@ -13,6 +13,7 @@ import numpy as np
 from freerun.arrays import Array, Indices
 from freerun.numerics.autoregression import Autoregression, Colouring, fit_autoregression
 from freerun.numerics.bordered import Reduction
+from freerun.numerics.jit import kernel
 from freerun.shooting.attempt import Attempt
 from freerun.shooting.problem import Shooting
 
@@ -23,6 +24,8 @@ CHANCE_CORRELATION = 2.0
 # Samples whose rows of the Jacobian are held at one time.
 JACOBIAN_BLOCK = 16_384
 
+_WHITE = np.ones(1)
+
 
 def sandwich(attempt: Attempt, reduction: Reduction, inverse: Array) -> Array:
     """The covariance, from the inverse of the information."""
@@ -30,11 +33,16 @@ def sandwich(attempt: Attempt, reduction: Reduction, inverse: Array) -> Array:
     if not others and first.is_colourless:
         return first.energy / first.count * inverse
     residuals, spans = problem.residuals(attempt.outputs), list(pairwise(problem.edges))
-    noises = [_colour([errors[a:b] for a, b in spans]) for errors in residuals.T]
+    noises = [
+        Autoregression(_WHITE, each.energy / max(each.count, 1))
+        if each.is_colourless
+        else _colour([errors[a:b] for a, b in spans])
+        for each, errors in zip(attempt.residuals, residuals.T, strict=True)
+    ]
     if not others and noises[0].order == 0:
         return noises[0].variance * inverse
     tangents = reduction.tangents(attempt.shooting.segments)
-    return inverse @ _gradient_variance(attempt, tangents, residuals, noises) @ inverse
+    return _estimate_variance(attempt, tangents, inverse, residuals, noises)
 
 
 def _colour(series: list[Array]) -> Autoregression:
@@ -45,52 +53,72 @@ def _colour(series: list[Array]) -> Autoregression:
     return noise
 
 
-def _gradient_variance(
-    attempt: Attempt, tangents: Array, residuals: Array, noises: list[Autoregression]
+def _estimate_variance(
+    attempt: Attempt,
+    tangents: Array,
+    inverse: Array,
+    residuals: Array,
+    noises: list[Autoregression],
 ) -> Array:
-    """Each output's residuals are its own filter on innovations, which the outputs may share."""
+    """Each output's residuals are its own filter on innovations, which the outputs may share.
+
+    The inverse is applied to the rows before they are squared. Applied to their sum, it would
+    square the information's condition, and could give negative variances.
+    """
     shooting, problem = attempt.shooting, attempt.shooting.problem
-    sizes = np.sqrt([noise.variance for noise in noises])
-    factor = sizes[:, None] * _correlation_root(residuals, noises, problem.edges)
-    total = np.zeros((len(problem.names), len(problem.names)))
+    mixing = _noise_root(residuals, noises, problem.edges).T
+    total = np.zeros_like(inverse)
     for record, slots in enumerate(problem.sharing.slots):
-        own = np.zeros((len(slots), len(slots)))
-        colourings = [Colouring(noise.polynomial, len(slots)) for noise in noises]
+        effects = inverse[slots]
+        colourings = {
+            k: Colouring(n.polynomial, len(slots)) for k, n in enumerate(noises) if n.order
+        }
         for samples, block in _jacobian_backward(shooting, attempt.local.point, tangents, record):
-            for rows, errors, colouring in zip(
-                block, residuals[samples].T, colourings, strict=True
-            ):
+            for output, colouring in colourings.items():
                 # An innovation acts on the samples after it, so its effect gathers backward.
-                measured = np.flatnonzero(errors == errors)[::-1]
-                rows[measured] = colouring.apply(rows[measured])
-            for mixture in factor.T:
-                rows = np.tensordot(mixture, block, 1)
-                own += rows.T @ rows
-        for noise, colouring in zip(noises, colourings, strict=True):
-            before = colouring.tail()
-            own += noise.variance * before.T @ before
-        total[np.ix_(slots, slots)] += own
+                measured = np.flatnonzero(~np.isnan(residuals[samples, output]))[::-1]
+                block[output, measured] = colouring.apply(block[output, measured])
+            mixed = mixing @ block.reshape(len(block), -1)
+            rows = mixed.reshape(block.shape[0] * block.shape[1], len(slots)) @ effects
+            total += rows.T @ rows
+        for output, colouring in colourings.items():
+            before = colouring.tail() @ effects
+            total += noises[output].variance * before.T @ before
     return total
 
 
-def _correlation_root(residuals: Array, noises: list[Autoregression], edges: Indices) -> Array:
-    """R with R R' the correlation between outputs, of which chance alone leaves none."""
-    if len(noises) == 1:
-        return np.ones((1, 1))
-    innovations, present = np.zeros_like(residuals), residuals == residuals
-    for errors, whitened, noise in zip(residuals.T, innovations.T, noises, strict=True):
-        for first, stop in pairwise(edges):
+def _noise_root(residuals: Array, noises: list[Autoregression], edges: Indices) -> Array:
+    """R with R R' the covariance of the outputs' innovations, with none that chance explains."""
+    sizes, innovations = np.sqrt([noise.variance for noise in noises]), residuals.copy()
+    for errors, noise in zip(innovations.T, noises, strict=True):
+        for first, stop in pairwise(edges) if noise.order and len(noises) > 1 else ():
             measured = first + np.flatnonzero(~np.isnan(errors[first:stop]))
             if count := len(measured):
-                whitened[measured] = np.convolve(errors[measured], noise.polynomial)[:count]
-    counts = present.astype(float)
-    energies, together = (innovations**2).T @ counts, counts.T @ counts
-    with np.errstate(all="ignore"):
-        correlation = np.nan_to_num(innovations.T @ innovations / np.sqrt(energies * energies.T))
-    correlation *= correlation**2 * together > CHANCE_CORRELATION**2
-    np.fill_diagonal(correlation, 1.0)
+                errors[measured] = np.convolve(errors[measured], noise.polynomial)[:count]
+    correlation = np.eye(len(noises))
+    if not _correlate(innovations, correlation):
+        return correlation * sizes
     values, vectors = np.linalg.eigh(correlation)
-    return vectors * np.sqrt(np.maximum(values, 0.0))
+    return sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0.0))
+
+
+@kernel
+def _correlate(columns: Array, correlation: Array) -> bool:
+    """Enter the correlations that are beyond chance, and say whether there are any."""
+    found = False
+    for i in range(columns.shape[1]):
+        for j in range(i):
+            count, product, left, right = 0, 0.0, 0.0, 0.0
+            for sample in range(len(columns)):
+                a, b = columns[sample, i], columns[sample, j]
+                if a == a and b == b:
+                    count, product = count + 1, product + a * b
+                    left, right = left + a * a, right + b * b
+            value = product / (math.sqrt(left) * math.sqrt(right))
+            if CHANCE_CORRELATION**2 < value * value * count < np.inf:
+                correlation[i, j] = correlation[j, i] = value
+                found = True
+    return found
 
 
 def _jacobian_backward(

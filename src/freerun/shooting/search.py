@@ -4,12 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from freerun.numerics.gauss_newton import TOLERANCE
 from freerun.shooting.attempt import Attempt, Start
 from freerun.shooting.chaos import follow_chaos, repair
-from freerun.shooting.explore import Explorer
+from freerun.shooting.explore import Explorer, search_flow
 from freerun.shooting.growth import is_chaotic, segment_count
 from freerun.shooting.judge import EXACT, WHITE_CORRELATION, best_of, is_exact, is_white
 from freerun.shooting.plan import Plan as Plan
@@ -18,7 +16,6 @@ from freerun.shooting.solve import (
     approach,
     as_single,
     finish,
-    resume,
     shoot_from_rest,
     shoot_once,
     shoot_penalised,
@@ -41,10 +38,7 @@ SURPRISE = 1.5
 COST_SLACK = 1.05
 # A free run that costs this many times the one-step errors has lost the record, perhaps to chaos.
 LOST = 2.0
-# Outputs whose spreads differ by this factor count a hundredfold apart.
-UNEQUAL = 10.0
-# Weights can move the best minimum elsewhere only if the model does not suit the data. That shows
-# in a correlation of the residuals beyond this many standard errors, which chance never gives.
+# A correlation of the residuals beyond this many standard errors, which chance never gives.
 MISFIT_CORRELATION = 5.0
 
 
@@ -120,21 +114,9 @@ def _extended(problem: Problem, found: Attempt, plan: Plan) -> Attempt:
 
 def _search(problem: Problem, plan: Plan) -> Attempt:
     if problem.dynamics.is_continuous:
-        return repaired(_search_flow(problem, plan), plan)
+        given = _given(problem, plan) if plan.start else None
+        return repaired(search_flow(problem, plan, given), plan)
     return repaired(_search_map(problem, plan), plan)
-
-
-def _search_flow(problem: Problem, plan: Plan) -> Attempt:
-    """Where one output dwarfs another, the cost has flat valleys; so search with them level."""
-    given = _given(problem, plan) if plan.start else None
-    sizes = problem.output_spreads
-    if problem.weights is not None or np.nanmax(sizes) < UNEQUAL * np.nanmin(sizes):
-        return Explorer(problem, plan).search(given)
-    level = Explorer(problem.altered(weights=np.nan_to_num(1 / sizes)), plan).search(given)
-    attempts = [resume(problem, level, plan.budget)] if level.cost < math.inf else []
-    if not (attempts and is_white(level, MISFIT_CORRELATION)):
-        attempts.append(Explorer(problem, plan).search(given))
-    return best_of(attempts)
 
 
 def _search_map(problem: Problem, plan: Plan) -> Attempt:

@@ -12,7 +12,7 @@ from numba import extending, types
 from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes
 
 from freerun.numerics.jit import Function
-from freerun.numerics.lanes import LANES, _lanes, add_scaled
+from freerun.numerics.lanes import LANES, LANES_TYPE, add_scaled
 
 Pointer = Any
 intrinsic: Any = extending.intrinsic
@@ -162,10 +162,10 @@ def read(typing: Any, source: Any) -> Any:
     """Eight doubles."""
 
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = target.get_value_type(_lanes).as_pointer()
+        vector = target.get_value_type(LANES_TYPE).as_pointer()
         return builder.load(builder.bitcast(values[0], vector), align=8)
 
-    return _lanes(source), generate
+    return LANES_TYPE(source), generate
 
 
 @intrinsic
@@ -175,7 +175,7 @@ def write(typing: Any, place: Any, lanes: Any) -> Any:
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[1], builder.bitcast(values[0], values[1].type.as_pointer()), align=8)
 
-    return types.void(place, _lanes), generate
+    return types.void(place, LANES_TYPE), generate
 
 
 @intrinsic
