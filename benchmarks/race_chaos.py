@@ -7,7 +7,6 @@ sample is an unknown, from the measurements and the one-step estimate. Each reco
     python -m benchmarks chaos
 """
 
-import timeit
 import warnings
 from functools import partial
 
@@ -16,8 +15,9 @@ import numpy as np
 
 import freerun as fr
 from benchmarks.reliability_chaos import LOGISTIC
+from benchmarks.timing import best_times
 
-SAMPLES, NOISES, RECORDS, REPEATS = (300, 1500), (0.05, 0.2), 5, 3
+SAMPLES, NOISES, RECORDS, REPEATS, CALLS = (300, 1500), (0.05, 0.2), 5, 3, 3
 QUIET = {"print_time": False, "ipopt.print_level": 0, "ipopt.sb": "yes", "ipopt.max_iter": 300}
 
 
@@ -50,8 +50,7 @@ def race(samples, share, seed):
     rates, costs = np.transpose([side() for side in sides])
     found = costs <= noise @ noise
     np.testing.assert_allclose(rates[found], LOGISTIC.truth["r"], atol=share / 2)
-    times = [[timeit.timeit(side, number=1) for side in sides] for _ in range(REPEATS)]
-    return np.min(times, axis=0), found
+    return best_times(sides, REPEATS, CALLS), found
 
 
 def main():

@@ -32,20 +32,23 @@ def timed(call):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=1000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--records", type=int, default=3000)
+    parser.add_argument("--repeats", type=int, default=4)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", fr.FitWarning)
     records = [record(seed) for seed in range(arguments.records)]
     fit(records[0])
-    for repeat in range(arguments.repeats):
+    loops, pools = [], []
+    for _ in range(arguments.repeats):
         with threadpool_limits(1):
             fits, one = timed(lambda: [fit(data) for data in records])
         many, every = timed(lambda: fr.fit_many(records, fit))
         assert [each.params for each in many.fits] == [each.params for each in fits]
-        workers = "running" if repeat else "starting"
+        loops, pools = [*loops, one], [*pools, every]
+    for workers, every in {"starting": pools[0], "running": min(pools)}.items():
         print(
-            f"loop {one:.2f} s, {cpu_count()} workers {workers} {every:.2f} s, {one / every:.2f}x"
+            f"loop {min(loops):.2f} s, {cpu_count()} workers {workers} {every:.2f} s, "
+            f"{min(loops) / every:.2f}x"
         )
 
 

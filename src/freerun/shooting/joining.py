@@ -43,7 +43,8 @@ CORNER_GAP = 0.1
 # Stiff enough to stand for exact links, with four digits to spare against chaotic growth.
 CLOSED_STRENGTH = 1e12
 # Newton's method has gone astray after so many steps, or if it widens the gaps so many times.
-NEWTON_STEPS, ASTRAY = 15, 10.0
+# A node beside a fold, which a long record always has, widens its gap tenfold and then recovers.
+NEWTON_STEPS, ASTRAY = 15, 100.0
 
 
 def seed_nodes(shooting: Shooting, start: Start) -> tuple[Array, Array]:
