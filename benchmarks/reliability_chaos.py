@@ -90,7 +90,8 @@ def long_records():
     trial(LOGISTIC, 0.05, 0)
     print(f"{'samples':>9} {'found':>6} {'seconds':>8} {'peak MB':>8}")
     for samples in (10_000, 100_000, 1_000_000):
-        found, _, seconds = trial(LOGISTIC, 0.05, 0, samples)
+        runs = [trial(LOGISTIC, 0.05, seed, samples) for seed in range(3)]
+        found, seconds = all(run[0] for run in runs), min(run[2] for run in runs)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"{samples:>9} {found!s:>6} {seconds:>8.2f} {peak:>8.0f}", flush=True)
 
