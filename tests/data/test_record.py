@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from freerun import Data, DataError
+from freerun.data.driving import input_record
+from freerun.data.experiments import as_records
 from freerun.data.hold import is_smooth
-from freerun.data.record import as_records, input_record
 
 N = np.arange(2000)
 NOISE = np.random.default_rng(0).normal(size=len(N))

@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import freerun as fr
-from freerun.data.record import input_record
+from freerun.data.driving import input_record
 from freerun.models.estimate import Estimate, Quantity
 from freerun.results.fit import build_fit
 

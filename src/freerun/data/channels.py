@@ -1,7 +1,8 @@
 """From whatever the caller holds to checked, named columns of float64."""
 
 import difflib
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -94,3 +95,35 @@ def positions(wanted: Sequence[str], names: Sequence[str], kind: str, where: str
         if name not in names:
             raise not_found(kind, name, where, names)
     return [names.index(name) for name in wanted]
+
+
+def require_rows_of_samples(columns: Array, role: str, names: Any, given: Any, t: Any) -> None:
+    """Refuse an array that looks transposed, unless names or stamps confirm its shape."""
+    samples, channels = columns.shape
+    if samples == 0:
+        raise DataError(f"{role} has no samples")
+    named = names is not None and len(as_names(names)) == channels
+    timed = t is not None and np.size(t) == samples
+    if channels > samples and not (named or timed or hasattr(given, "columns")):
+        raise DataError(
+            f"{role} has shape {columns.shape}, more channels than samples; "
+            f"rows must be samples, so pass the transpose, {role}.T"
+        )
+
+
+def require_distinct(names: tuple[str, ...]) -> None:
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise DataError(
+            f'the name "{twice}" is used twice; each channel and constant needs its own'
+        )
+
+
+def as_constants(constants: Mapping[str, float] | None) -> dict[str, float]:
+    try:
+        known = {str(name): float(value) for name, value in dict(constants or {}).items()}
+        if all(map(math.isfinite, known.values())):
+            return known
+    except (TypeError, ValueError):
+        pass
+    raise DataError(f"constants is {constants!r}; give a dict of finite numbers by name")

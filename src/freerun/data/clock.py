@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +22,7 @@ FEW_STAMPS = 30
 COARSEST_ROUNDING_OF_FEW = 0.01
 LINE_SLACK = 1.25  # the fitted line is not quite the grid that was rounded
 DIGIT_SAMPLE = 64  # stamps from each end that show how many digits were printed
+EDGE_TOLERANCE = 1e-6  # of a step: 0.1 * 3 must count as 0.3 at the edge of a span
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,37 @@ class Clock:
         if self.uneven is None:
             return Clock(self.ticks[rows], self.origin, self.step, dates=dates)
         return replace(clock_of(self.uneven[rows]), dates=dates)
+
+    def rows_between(self, start: Any, end: Any) -> slice:
+        """See `Data.between`."""
+        first = 0 if start is None else self._edge(start, is_end=False)
+        stop = len(self.ticks) if end is None else self._edge(end, is_end=True)
+        if first >= stop:
+            raise DataError(f"no sample lies between {start!r} and {end!r}; {self._extent()}")
+        return slice(first, stop)
+
+    def _edge(self, time: Any, *, is_end: bool) -> int:
+        """The first row from `time`, or the first row after it."""
+        is_date = isinstance(time, str | date | np.datetime64)
+        if is_date and self.dates is not None:
+            return self.dates.edge(time, is_end=is_end)
+        try:
+            number = math.nan if isinstance(time, np.datetime64) else float(time)
+        except (TypeError, ValueError):
+            number = math.nan
+        if math.isnan(number):
+            undated = ", and the record has no dates" if is_date else ""
+            raise DataError(f"{time!r} is not a number{undated}; {self._extent()}")
+        t = self.stamps
+        slack = EDGE_TOLERANCE * (t[-1] - t[0]) / len(t)
+        return int(
+            t.searchsorted(number + slack, "right") if is_end else t.searchsorted(number - slack)
+        )
+
+    def _extent(self) -> str:
+        dates = "" if self.dates is None else f", or dates from {self.dates}"
+        span = f"from {self.stamps[0]:g} to {self.stamps[-1]:g}"
+        return f"give numbers on the record's time axis, which runs {span}{dates}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Clock, (self.ticks, self.origin, self.step, self.uneven, self.dates)

@@ -33,7 +33,7 @@ class Dates:
     def index(self) -> "DatetimeIndex":
         import pandas as pd
 
-        index = pd.DatetimeIndex(self.stamps)
+        index = pd.DatetimeIndex(self.stamps, copy=True)
         return index if self.zone is None else index.tz_localize("UTC").tz_convert(self.zone)
 
     def edge(self, date: Any, *, is_end: bool) -> int:

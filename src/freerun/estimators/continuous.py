@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from freerun.data.record import Data, as_records
+from freerun.data.experiments import as_records
+from freerun.data.record import Data
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import check_choice, check_count, check_knowledge, check_number
 from freerun.estimators.linear import (

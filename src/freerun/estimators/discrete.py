@@ -8,7 +8,7 @@ no input, `nb=0` fits a time series. The keywords are those of `fit_tf`.
 from dataclasses import dataclass, replace
 from typing import Any
 
-from freerun.data.record import as_records
+from freerun.data.experiments import as_records
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import check_choice, check_count, check_knowledge
 from freerun.estimators.linear import (

@@ -11,7 +11,7 @@ from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count
 from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
-from freerun.models.transfer import initial_values
+from freerun.models.system import initial_values
 from freerun.numerics.robust import LOSSES
 
 INITIAL_RULES = ("auto", "zero", "steady", "measured", "estimate")

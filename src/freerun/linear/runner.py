@@ -10,7 +10,8 @@ from freerun.data.record import Data
 from freerun.errors import DataError
 from freerun.linear.restart import free_run
 from freerun.models.noise import Arma
-from freerun.models.transfer import TransferFunction, driving_record, require_sample_time
+from freerun.models.system import driving_record, require_sample_time
+from freerun.models.transfer import TransferFunction
 
 
 @dataclass(frozen=True)

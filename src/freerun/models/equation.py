@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.record import input_record
+from freerun.data.driving import input_record
 from freerun.errors import FitError, FormulaError
 from freerun.models.dynamics import Dynamics, dynamics_of
 from freerun.models.formula.check import Channels

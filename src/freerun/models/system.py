@@ -9,8 +9,9 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.channels import as_names, default_names
+from freerun.data.driving import input_record
 from freerun.data.hold import HOLDS, as_holds
-from freerun.data.record import Data, input_record
+from freerun.data.record import Data
 from freerun.errors import DataError, FitError
 from freerun.models.bank import Stamps
 from freerun.models.export import SCIPY_ZERO, check_pade, python_control

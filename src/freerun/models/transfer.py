@@ -16,10 +16,14 @@ from freerun.models.export import check_pade, rational, realised, survives_as_po
 from freerun.models.matrices import Matrices
 from freerun.models.ratio import Ratio
 from freerun.models.statespace import StateSpace
-from freerun.models.system import SAME_STEP, LinearSystem, Ramps, check_rule, sorted_roots
-from freerun.models.system import driving_record as driving_record
-from freerun.models.system import initial_values as initial_values
-from freerun.models.system import require_sample_time as require_sample_time
+from freerun.models.system import (
+    SAME_STEP,
+    LinearSystem,
+    Ramps,
+    check_rule,
+    initial_values,
+    sorted_roots,
+)
 
 
 class TransferFunction(LinearSystem):

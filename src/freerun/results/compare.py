@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from freerun.data.record import Data, shared_time_unit
+from freerun.data.experiments import shared_time_unit
+from freerun.data.record import Data
 from freerun.display.plots import Panel, Trace, draw
 from freerun.errors import DataError, FitError
 from freerun.models.pictures import bode_figure, pole_figure, step_figure

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from freerun.arrays import Array
-from freerun.data.record import Data, shared_time_unit
+from freerun.data.experiments import shared_time_unit
+from freerun.data.record import Data
 from freerun.display.charts import Chart, Curve, draw_charts
 from freerun.display.plots import Panel, Trace, draw
 from freerun.results.residuals import LEVEL, Check, ResidualChecks

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.record import Data, input_record, shared_time_unit
+from freerun.data.driving import input_record
+from freerun.data.experiments import shared_time_unit
+from freerun.data.record import Data
 from freerun.errors import DataError, FitWarning
 from freerun.models.equation import Equation
 from freerun.models.estimate import Estimate, Quantity

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.record import Data, shared_time_unit
+from freerun.data.experiments import shared_time_unit
+from freerun.data.record import Data
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from freerun.data.record import Data, shared_time_unit
+from freerun.data.experiments import shared_time_unit
+from freerun.data.record import Data
 from freerun.display.fraction import lag_text, stacked
 from freerun.display.text import counted, rounded_to_error, table
 from freerun.display.units import suitable_unit

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from freerun.data.record import Data, as_records, shared_time_unit
+from freerun.data.experiments import as_records, shared_time_unit
+from freerun.data.record import Data
 from freerun.errors import DataError, FitError
 from freerun.models.estimate import Runner
 from freerun.results.scores import Comparison

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from freerun.data.record import Data, as_records, stated_holds
+from freerun.data.experiments import as_records, stated_holds
+from freerun.data.record import Data
 from freerun.display.progress import progress_bar
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import check_choice, check_count, check_number

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.record import Data, stated_holds
+from freerun.data.experiments import stated_holds
+from freerun.data.record import Data
 from freerun.shooting.attempt import Attempt
 from freerun.shooting.judge import EXACT
 from freerun.shooting.plan import Plan

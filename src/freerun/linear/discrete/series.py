@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.record import Data, input_record
+from freerun.data.driving import input_record
+from freerun.data.record import Data
 from freerun.errors import FitError
 from freerun.models.noise import Arma
-from freerun.models.transfer import TransferFunction, require_sample_time
+from freerun.models.system import require_sample_time
+from freerun.models.transfer import TransferFunction
 
 
 @dataclass(frozen=True)

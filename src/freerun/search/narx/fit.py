@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from freerun.data.record import Data, as_records
+from freerun.data.experiments import as_records
+from freerun.data.record import Data
 from freerun.display.progress import Meter
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import check_choice, check_count
