@@ -53,7 +53,7 @@ def test_a_saved_fit_gives_the_response_with_its_offset(structure):
 
 def test_time_is_counted_in_the_unit_of_the_fit():
     fr.fit_tf(fr.Data(Y, U, dt=0.5, time_unit="d"), 1).save("m.json")
-    write(date=pd.date_range("2026-01-01", periods=200, freq="12h"), u=U)
+    write(clock=[f"{12 * k}:00" for k in range(200)], u=U)
     np.testing.assert_allclose(table("simulate m.json in.csv"), np.column_stack([T, Y]), atol=1e-6)
     write(time=np.arange(200), u=U)
     assert table("simulate m.json in.csv").time[1] == 1
@@ -90,3 +90,33 @@ def test_mistakes_are_named():
 def test_help_has_examples_and_version_is_the_package():
     assert all("Examples:" in run(f"{command} --help") for command in ["", *main.commands])
     assert fr.__version__ in run("--version")
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_the_files_own_dates_are_written(zone):
+    fr.fit_tf(fr.Data(Y, U, dt=0.5, time_unit="d"), 1).save("m.json")
+    dates = pd.date_range("2026-01-01", periods=200, freq="12h", tz=zone)
+    write(when=dates, u=U)
+    response = table("simulate m.json in.csv" + f" --timezone {zone}" * bool(zone))
+    assert list(response) == ["time", "date", "y"]
+    assert response.date.tolist() == pd.read_csv("in.csv").when.tolist()
+    np.testing.assert_allclose(response[["time", "y"]], np.column_stack([T, Y]), atol=1e-6)
+
+
+def test_dates_are_not_counted_in_a_guessed_unit():
+    fr.fit_tf(fr.Data(Y, U, dt=0.5), 1).save("m.json")
+    write(date=pd.date_range("2026-01-01", periods=200, freq="12h"), u=U)
+    assert "--time-unit" in run("simulate m.json in.csv", 1)
+    np.testing.assert_allclose(table("simulate m.json in.csv --time-unit d").y, Y, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("clock", "t"), [("t", 300 + T), ("n", 300 + T), ("t", np.geomspace(300, 900, 200))]
+)
+def test_rows_with_no_clock_run_on_the_axis_of_the_formula(clock, t):
+    y = 3 * U + np.log(t if clock == "t" else t / 0.5)
+    data = fr.Data(y, U, t=t, time_unit="d")
+    fr.fit_equation(data, f"y[n] = b*u[n] + c*log({clock})").save("m.json")
+    write(u=U)
+    for option in ["", "--time-unit days", *["--dt 0.5"] * bool(data.dt)]:
+        np.testing.assert_allclose(table(f"simulate m.json in.csv {option}"), np.c_[t, y])

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -120,6 +122,19 @@ def test_workbook_sheet_is_found_or_named(tmp_path):
         read(path, outputs="y", sheet="Third")
 
 
+@pytest.mark.parametrize("suffix", ["xls", "ods"])
+def test_older_and_open_workbooks(suffix):
+    """Each has notes, FRAME under a title, and a sheet with dates, a gap and a flag."""
+    path = Path(__file__).with_name("workbooks") / f"rig.{suffix}"
+    assert_is_frame(path)
+    data = read(path, sheet="Log", inputs="pump", outputs="level")
+    assert (
+        data.dates.tolist() == pd.date_range("2024-02-28 23:00", periods=4, freq="30min").tolist()
+    )
+    np.testing.assert_array_equal(np.c_[data.u, data.y].T, [[1, 0, 0, 1], [1.5, np.nan, 3, 4]])
+    assert read(path, sheet="Clock", outputs="level").dt == 30
+
+
 def test_parquet(tmp_path):
     FRAME.set_index("t").to_parquet(tmp_path / "log.parquet")
     assert_is_frame(tmp_path / "log.parquet")
@@ -156,7 +171,7 @@ def test_instruments_state_their_own_time(saved):
         assert assert_is_frame(path).time_unit == "s"
 
 
-@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "mat", "lvm"])
+@pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods", "parquet", "mat", "lvm"])
 def test_damaged_file_is_a_data_error(saved, suffix):
     with pytest.raises(DataError, match=f"log.{suffix}"):
         read(saved("nonsense", f"log.{suffix}"), outputs="y")

@@ -12,9 +12,11 @@ from matplotlib.figure import Figure
 import freerun as fr
 from freerun.data.driving import input_record
 from freerun.models.estimate import Estimate, Quantity
+from freerun.models.system import LinearSystem
 from freerun.results.fit import build_fit
 
 
+@LinearSystem.register
 class Doubler:
     poles = ()
 

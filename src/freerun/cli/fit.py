@@ -26,7 +26,7 @@ Examples:
 
 
 @click.command(params=[*options.READING, *options.MODEL], epilog=EXAMPLES)
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, callback=values.expanded)
 @click.option("--rows", type=values.ROWS, help="The rows to fit, from 0, STOP left out.")
 @click.option("--validate", type=values.ROWS_OR_FILE, help="Rows, or another file, to test on.")
 @click.option("--warmup", type=int, metavar="N", help="Samples that only start the validation.")
@@ -45,7 +45,7 @@ Examples:
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write a figure.")
 @click.option("--report", type=click.Path(dir_okay=False), help="Write an HTML report.")
 def fit(
-    files: tuple[str, ...],
+    files: list[str],
     rows: slice | None,
     validate: slice | str | None,
     warmup: int | None,

@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 from typing import Any
 
 import click
@@ -26,6 +28,10 @@ Examples:
 class Commands(click.Group):
     """Reports the library's errors as one message and exit status 1, with no traceback."""
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # On Windows, Click would also match --pattern and --equation against the files here.
+        return super().main(*args, windows_expand_args=False, **kwargs)  # type: ignore[call-overload]
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -42,5 +48,7 @@ class Commands(click.Group):
 @click.version_option(__version__, prog_name="freerun")
 def main() -> None:
     """Fit dynamic models whose free run matches the measurements."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has only 256 characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Python's last search for garbage, through all that was imported, is a seventh of a small job.
     atexit.register(gc.freeze)

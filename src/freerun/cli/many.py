@@ -1,19 +1,15 @@
 """`freerun fit-many`: a fit for each file, into one table."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import freerun
 from freerun.cli import options, values
-from freerun.cli.output import as_text
 from freerun.cli.structures import choose_estimator
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+from freerun.cli.tables import write_table
 
 EXAMPLES = """\b
 Examples:
@@ -24,7 +20,7 @@ Examples:
 
 @click.command("fit-many", params=[*options.READING, *options.MODEL], epilog=EXAMPLES)
 @click.argument(
-    "sources", metavar="FOLDER|FILE...", nargs=-1, required=True, type=click.Path(path_type=Path)
+    "sources", metavar="FOLDER|FILE...", nargs=-1, required=True, callback=values.expanded
 )
 @click.option("--pattern", default="*", metavar="GLOB", help="A folder's files. Default: all.")
 @click.option("--rows", type=values.ROWS, help="The rows to fit, from 0, STOP left out.")
@@ -35,14 +31,14 @@ Examples:
     help="The CSV table. Default: standard output.",
 )
 def fit_many(
-    sources: tuple[Path, ...], pattern: str, rows: slice | None, to: str, **arguments: Any
+    sources: list[str], pattern: str, rows: slice | None, to: str, **arguments: Any
 ) -> None:
     """Fit each file on its own, on every core, and write a table with a row for each."""
     settings = options.given(options.MODEL, arguments)
     progress = settings.pop("progress", True)
     estimator = choose_estimator(settings)
     reading = options.given(options.READING, arguments)
-    files = _files(sources, pattern, Path(to))
+    files = _files([Path(each) for each in sources], pattern, Path(to))
     try:  # before the fits, which may take hours; an earlier table stays until they end
         with click.open_file(to, "a"):
             pass
@@ -55,7 +51,7 @@ def fit_many(
         progress=progress,
     )
     with click.open_file(to, "w", encoding="utf-8", errors="backslashreplace") as stream:
-        _write_table(stream, many.table.rename_axis("file").reset_index(allow_duplicates=True))
+        write_table(stream, many.table.rename_axis("file").reset_index(allow_duplicates=True))
     if many.errors:
         index, first = next(iter(many.errors.items()))
         count = f"{len(many.errors):,} of {len(files):,} files failed"
@@ -82,10 +78,3 @@ def _files(sources: Sequence[Path], pattern: str, table: Path) -> list[Path]:
             raise click.ClickException(f"no file in {source} matches {pattern}")
         files += kept
     return list(dict.fromkeys(files))
-
-
-def _write_table(stream: IO[str], table: "DataFrame") -> None:
-    """Text is always quoted, since some spreadsheets also split at semicolons and tabs."""
-    writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    for row in [table.columns, *table.astype(object).fillna("").itertuples(index=False)]:
-        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in row)

@@ -1,26 +1,22 @@
-"""A result as JSON, as CSV, or as a picture in a file."""
+"""A result as JSON, or as a picture in a file."""
 
-import csv
 import json
-import math
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
-    from freerun import Fit, Identification, Validation
-    from freerun.arrays import Array
+    from matplotlib.figure import Figure
 
-# A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
-FORMULA_STARTS = ("=", "+", "-", "@")
-ROWS_AT_ONCE = 4096  # one format call for many rows is several times faster than one each
+    from freerun import Fit, Identification, Validation
 
 
 def as_json(fit: "Fit", validation: "Validation | None", search: "Identification | None") -> str:
     """One object of strict JSON, with null for a number that is not finite."""
+    from freerun.results.saving.fields import plain
+
     derived = fit.derived.items()
     result = {
         "model": str(fit.model),
@@ -38,28 +34,7 @@ def as_json(fit: "Fit", validation: "Validation | None", search: "Identification
         result["validation"] = _scores(validation) | {"horizon": validation.horizon}
     if search is not None:
         result["structures"] = [asdict(row) for row in search.rows]
-    return json.dumps(_plain(result), indent=2, allow_nan=False)
-
-
-def as_text(cell: str) -> str:
-    """The cell in a form that a spreadsheet shows and does not run."""
-    return "'" * cell.lstrip().startswith(FORMULA_STARTS) + cell
-
-
-def write_csv(to: IO[str], names: Sequence[str], times: "Array", values: "Array") -> None:
-    """A column of time, and then the values with all their digits."""
-    import numpy as np
-
-    cells = [as_text(name) for name in names]
-    # Some spreadsheets split at semicolons and tabs, which would bare the rest of a name.
-    is_splittable = any(mark in name for name in names for mark in ";\t\r")
-    quoting: Any = csv.QUOTE_ALL if is_splittable else csv.QUOTE_MINIMAL
-    csv.writer(to, lineterminator="\n", quoting=quoting).writerow(cells)
-    line = "%.15g" + ",%r" * values.shape[1] + "\n"
-    for start in range(0, len(times), ROWS_AT_ONCE):
-        rows = slice(start, start + ROWS_AT_ONCE)
-        block = np.column_stack((times[rows], values[rows]))
-        to.write(line * len(block) % tuple(block.ravel().tolist()))
+    return json.dumps(plain(result, lambda _: None), indent=2, allow_nan=False)
 
 
 def save_plot(fit: "Fit", validation: "Validation | None", path: Path) -> None:
@@ -75,6 +50,11 @@ def save_plot(fit: "Fit", validation: "Validation | None", path: Path) -> None:
     for side, width, (title, part) in zip(sides, widths, parts.items(), strict=True):
         side.suptitle(title)
         part.plot(side.subplots(len(heights), width, sharex="col", height_ratios=heights))
+    save_figure(figure, path)
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    """In the format that the suffix names."""
     try:
         figure.savefig(path, dpi=120)
     except (OSError, ValueError) as error:
@@ -86,13 +66,3 @@ def _scores(result: "Fit | Validation") -> dict[str, Any]:
     fields = ("output", "input", "p_value", "passed")
     checks = [{name: getattr(each, name) for name in fields} for each in result.checks.checks]
     return {"rt2": result.rt2, "rmse": result.rmse, "scores": scores, "checks": checks}
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(name): _plain(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from freerun.cli import options
+from freerun.cli import options, values
+from freerun.cli.output import save_figure
 
 EXAMPLES = """\b
 Examples:
@@ -19,12 +20,13 @@ READING = [
 
 
 @click.command(params=list(READING), epilog=EXAMPLES)
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, callback=values.expanded)
 @click.option("--columns", metavar="COLUMN", multiple=True, help="Only this one. May be repeated.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write a figure.")
-def show(files: tuple[str, ...], columns: tuple[str, ...], plot: Path | None, **given: Any) -> None:
+def show(files: list[str], columns: tuple[str, ...], plot: Path | None, **given: Any) -> None:
     """List the channels, the sampling and the gaps of each file."""
     from freerun.data.survey import survey
+    from freerun.display.canvas import off_screen
 
     if plot is not None and len(files) > 1:
         raise click.UsageError("--plot draws one file; give one")
@@ -35,8 +37,5 @@ def show(files: tuple[str, ...], columns: tuple[str, ...], plot: Path | None, **
     record = surveys[0].record
     if len(record.outputs) > MOST_PANELS:
         click.echo(f"Drawing the first {MOST_PANELS} channels; choose with --columns.", err=True)
-    figure = record.select(inputs=(), outputs=record.outputs[:MOST_PANELS]).plot()
-    try:
-        figure.savefig(plot, dpi=120)
-    except (OSError, ValueError) as error:
-        raise click.ClickException(f"cannot write the plot to {plot}: {error}") from error
+    shown = record.select(inputs=(), outputs=record.outputs[:MOST_PANELS])
+    save_figure(off_screen(shown.plot), plot)

@@ -8,7 +8,7 @@ import click
 
 import freerun
 from freerun.cli import values
-from freerun.cli.output import write_csv
+from freerun.cli.tables import write_signals
 
 EXAMPLES = """\b
 Examples:
@@ -46,4 +46,4 @@ def signal(kind: str, dt: float, name: str, to: IO[str], **arguments: Any) -> No
         if key not in accepted:
             raise click.UsageError(f"--{key} does not apply to {kind}")
     levels = generate(**keywords, **({"dt": dt} if "dt" in accepted else {}))
-    write_csv(to, ["time", name], np.arange(len(levels), dtype=np.float64) * dt, levels[:, None])
+    write_signals(to, [name], levels[:, None], np.arange(len(levels), dtype=np.float64) * dt)

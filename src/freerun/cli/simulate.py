@@ -1,5 +1,6 @@
 """`freerun simulate`: run a saved fit on the inputs in a file."""
 
+import math
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import click
 
 import freerun
 from freerun.cli import options, values
-from freerun.cli.output import write_csv
+from freerun.cli.tables import write_signals
 
 if TYPE_CHECKING:
     from freerun import Data, Fit
@@ -72,18 +73,15 @@ def simulate(
     elif fit.inputs:
         raise click.UsageError(f"give a FILE with {', '.join(fit.inputs)}, and no --samples")
     elif file is None and samples is not None:
-        dt = reading["dt"] if "dt" in reading else fit._sample_time()
-        t = fit.records[0].start + (dt or 1.0) * np.arange(samples)
-        record = freerun.Data(np.empty((samples, 0)), t=t, time_unit=reading.get("time_unit"))
+        record = _on_fitted_axis(fit, freerun.Data(np.empty((samples, 0))), reading.get("dt"))
     else:
         raise click.UsageError(
             "the model has no input; give either --samples, or a FILE and --time"
         )
-    response = fit.simulate(_with_constants(fit, record, constants or {}), initial=initial)
+    response = fit.simulate(record.restated(constants=_constants(fit, constants)), initial=initial)
     if not np.isfinite(response).all():
         click.echo("warning: the model diverges, or is undefined, on this input", err=True)
-    clock = "time_" if "time" in fit.outputs else "time"
-    write_csv(to, [clock, *fit.outputs], record.t, response)
+    write_signals(to, fit.outputs, response, record.t, record.dates)
 
 
 def _columns(fit: "Fit", given: dict[str, str]) -> dict[str, str]:
@@ -100,38 +98,46 @@ def _columns(fit: "Fit", given: dict[str, str]) -> dict[str, str]:
 
 
 def _read(fit: "Fit", file: str, columns: dict[str, str], reading: dict[str, Any]) -> "Data":
-    """On the fit's time axis: dates count in its unit, and a file with no clock has its step."""
+    """On the fit's time axis: dates count in its unit, and rows with no clock follow it."""
     # A record needs an output, so a column that is there anyway stands in for one.
     stand_in = next(iter(columns.values()), reading.get("time", fit.outputs[0]))
     read = partial(
         freerun.read, file, outputs={fit.outputs[0]: stand_in}, inputs=columns, **reading
     )
     record = read()
-    counts_rows = record.dt == 1 and record.start == 0 and not {"time", "dt"} & set(reading)
-    if counts_rows and record.time_unit == reading.get("time_unit"):
-        untimed = read(dt=1.0)
-        if untimed.unread == record.unread:  # so no column served as the clock
-            return read(dt=fit._sample_time())
-    if fit.time_unit and record.time_unit not in (None, fit.time_unit, reading.get("time_unit")):
-        counted = read(time_unit=fit.time_unit)
-        if counted.t[-1] != record.t[-1]:  # numbers would only have been relabelled
-            return counted
-    return record
+    counts_rows = record.dt == 1 and "time" not in reading
+    # A column that served as the clock would be among the unread ones, given a sample time.
+    if "dt" in reading or (counts_rows and read(dt=1.0).unread == record.unread):
+        return _on_fitted_axis(fit, record, reading.get("dt"))
+    if "time_unit" in reading or record.time_unit in (None, fit.time_unit):
+        return record
+    if fit.time_unit is None:
+        _require_known_unit(fit, record, file)
+        return record
+    counted = read(time_unit=fit.time_unit)
+    return counted if counted.t[-1] != record.t[-1] else record  # numbers are only relabelled
 
 
-def _with_constants(fit: "Fit", record: "Data", given: dict[str, float]) -> "Data":
-    known = fit.records[0].constants
+def _on_fitted_axis(fit: "Fit", record: "Data", dt: float | None) -> "Data":
+    from freerun.results.axis import fitted_axis
+
+    dt, t = fitted_axis(fit, record.u, dt)
+    return record.restated(dt=dt, t=t)
+
+
+def _require_known_unit(fit: "Fit", record: "Data", file: str) -> None:
+    """Dates count in seconds, which only an equal sample time shows to be the fit's unit too."""
+    step = fit.records[0].dt
+    if record.dates is not None and not (step and math.isclose(record.dt or 0.0, step)):
+        raise freerun.DataError(
+            f"{file} has dates, but the fit has no unit of time to count them in; "
+            "give the unit of the fitted data, such as --time-unit d"
+        )
+
+
+def _constants(fit: "Fit", given: dict[str, float] | None) -> dict[str, float]:
+    known, given = fit.records[0].constants, given or {}
     for name in given.keys() - known.keys():
         listed = ", ".join(known) or "none"
         raise click.UsageError(f'--constants has "{name}", but the fit\'s constants are: {listed}')
-    if not known:
-        return record
-    return freerun.Data(
-        record.y[:, :0],
-        record.u,
-        t=record.t,
-        hold=record.hold,
-        inputs=record.inputs,
-        constants={**known, **given},
-        time_unit=record.time_unit,
-    )
+    return {**known, **given}

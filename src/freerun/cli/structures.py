@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,41 +12,34 @@ if TYPE_CHECKING:
     from freerun import Data, Fit, Identification
 
 
-@dataclass(frozen=True)
-class Structure:
-    """The option that selects an estimator. Its value, or tuple of them, follows the data."""
-
-    option: str
-    estimator: str  # its name in the package, which imports it on first use
-
-
-STRUCTURES = (
-    Structure("poles", "fit_tf"),
-    Structure("process", "fit_process"),
-    Structure("arx", "fit_arx"),
-    Structure("armax", "fit_armax"),
-    Structure("oe", "fit_oe"),
-    Structure("bj", "fit_bj"),
-    Structure("states", "fit_ss"),
-    Structure("equation", "fit_equation"),
-    Structure("narx", "fit_narx"),
-)
+# The option that selects each estimator. Its value, or tuple of them, follows the data.
+ESTIMATORS = {
+    "poles": "fit_tf",
+    "process": "fit_process",
+    "arx": "fit_arx",
+    "armax": "fit_armax",
+    "oe": "fit_oe",
+    "bj": "fit_bj",
+    "states": "fit_ss",
+    "equation": "fit_equation",
+    "narx": "fit_narx",
+}
 
 
 def choose_estimator(settings: dict[str, Any]) -> Callable[[list["Data"]], "Fit | Identification"]:
     """The call that `settings` describe. An option applies if the estimator has its keyword."""
-    chosen = [structure for structure in STRUCTURES if structure.option in settings]
+    chosen = [option for option in ESTIMATORS if option in settings]
     if len(chosen) > 1:
-        flags = " and ".join(_flag(structure.option) for structure in chosen)
+        flags = " and ".join(map(_flag, chosen))
         raise click.UsageError(f"{flags} each say what to fit; give only one")
     keywords = dict(settings)
     arguments: tuple[Any, ...] = ()
     if chosen:
-        option, estimator = chosen[0].option, getattr(freerun, chosen[0].estimator)
+        option, estimator = chosen[0], getattr(freerun, ESTIMATORS[chosen[0]])
         value, what = keywords.pop(option), f"a fit with {_flag(option)}"
         arguments = value if isinstance(value, tuple) else (value,)
     else:
-        flags = ", ".join(_flag(structure.option) for structure in STRUCTURES)
+        flags = ", ".join(map(_flag, ESTIMATORS))
         estimator, what = freerun.identify, f"the search for a structure; give one of {flags}"
     accepted = inspect.signature(estimator).parameters
     for name in keywords:

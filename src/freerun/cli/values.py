@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from glob import glob
+from os.path import lexists
 from typing import Any
 
 import click
@@ -32,7 +34,13 @@ def merged(ctx: click.Context, param: click.Parameter, dicts: Any) -> dict[str, 
     return {name: value for each in dicts for name, value in each.items()} or None
 
 
-def number_or_word(text: str) -> int | float | str:
+def expanded(ctx: click.Context, param: click.Parameter, names: Any) -> list[str]:
+    """The callback for files. Windows' shells leave a pattern such as *.csv to the program."""
+    matches = ([] if lexists(name) else sorted(glob(name, recursive=True)) for name in names)  # noqa: PTH207
+    return [file for name, found in zip(names, matches, strict=True) for file in found or [name]]
+
+
+def _number_or_word(text: str) -> int | float | str:
     for kind in (int, float):
         try:
             return kind(text)
@@ -41,7 +49,7 @@ def number_or_word(text: str) -> int | float | str:
     return text
 
 
-def row_span(text: str) -> slice:
+def _row_span(text: str) -> slice:
     start, stop = (int(end) if end.strip() else None for end in text.split(":"))
     return slice(start, stop)
 
@@ -123,9 +131,9 @@ def _initial(text: str) -> Any:
 
 
 COLUMNS = Parsed("[NAME=]COLUMN,..", _columns)
-ROWS = Parsed("START:STOP", row_span)
+ROWS = Parsed("START:STOP", _row_span)
 ROWS_OR_FILE = Parsed(
-    "START:STOP|FILE", lambda text: row_span(text) if re.fullmatch(r"[-\d:]+", text) else text
+    "START:STOP|FILE", lambda text: _row_span(text) if re.fullmatch(r"[-\d:]+", text) else text
 )
 COUNTS = Parsed("N[,N..][/..]", _one_or_each(int))
 LAGS = Parsed("LAGS|OUTPUT,INPUT", _one_or_each(int))
@@ -138,7 +146,7 @@ BAND = Parsed("LOW:HIGH", _band)
 COUNT_OR_RANGE = Parsed("N|LEAST:MOST", _count_or_range)
 NOISE = Parsed("AR,MA|auto", _noise)
 HOLDS = Parsed("zoh|foh[,..]", _one_or_each(str))
-FILL = Parsed("previous|linear|NUMBER", number_or_word)
+FILL = Parsed("previous|linear|NUMBER", _number_or_word)
 INITIAL = Parsed("RULE|VALUES", _initial)
 VALUES = Parsed("NAME=VALUE", _by_name(float))
 BOUNDS = Parsed("NAME=LOW:HIGH", _by_name(_interval))

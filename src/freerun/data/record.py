@@ -193,16 +193,16 @@ class Data:
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw each channel against time, on `ax` (one Axes per channel) or on a new figure."""
-        from freerun.display.plots import Panel, Trace, draw
+        from freerun.display.plots import Column, Panel, Trace, draw
 
         panels = [
-            Panel(name, (Trace(self.t, values, "measured"),))
+            Panel(name, (Trace(values, "measured"),))
             for name, values in zip(self.outputs, self.y.T, strict=True)
         ] + [
-            Panel(name, (Trace(self.t, values, "input" if hold == "foh" else "held input"),))
+            Panel(name, (Trace(values, "input" if hold == "foh" else "held input"),))
             for name, values, hold in zip(self.inputs, self.u.T, self.hold, strict=True)
         ]
-        return draw([panels], self.time_unit, ax)
+        return draw([Column(panels, self.t, self.time_unit, self.dates)], ax)
 
     def _repr_html_(self) -> str:
         from freerun.display.markup import cell, channel_table, paragraph

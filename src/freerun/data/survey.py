@@ -11,7 +11,7 @@ from freerun.arrays import Array
 from freerun.data.channels import listing
 from freerun.data.record import Data
 from freerun.data.sources import choose_table, load_tables
-from freerun.data.timeline import Calendar, Timeline, timeline_of
+from freerun.data.timeline import Calendar, Timeline, in_zone, timeline_of
 from freerun.display import text
 from freerun.display.units import suitable_unit
 from freerun.errors import DataError
@@ -57,9 +57,8 @@ class Survey:
         return lines
 
     def _moment(self, row: int) -> str:
-        stamps = self.timeline.stamps
-        if stamps is not None and stamps.dtype.kind == "M":
-            return str(pd.Timestamp(stamps[row])).removesuffix(" 00:00:00")
+        if (dates := self.record.dates) is not None:
+            return str(dates[row]).removesuffix(" 00:00:00")
         return f"{self.record.t[row]:.10g} {self.record.time_unit or ''}".strip()
 
     def _duration(self, time: float) -> str:
@@ -94,7 +93,7 @@ def survey(
     try:
         line = timeline_of(table, (), time, calendar, timed=dt is None)
         if line.stamps is not None:
-            Data(np.zeros(len(line.stamps)), t=line.stamps)
+            Data(np.zeros(len(line.stamps)), t=in_zone(line.stamps, line.zone))
     except DataError as error:
         remarks.append(f"time not used: {error}")
         line = timeline_of(table, (), None, calendar, timed=False)
@@ -114,7 +113,8 @@ def survey(
             remarks.append(f"not a channel: {error}")
     if not channels:
         raise DataError("\n".join([f"{table.origin} has no columns of numbers", *remarks]))
-    record = Data(pd.DataFrame(channels), dt=dt, t=line.stamps, time_unit=time_unit or line.unit)
+    t = in_zone(line.stamps, line.zone)
+    record = Data(pd.DataFrame(channels), dt=dt, t=t, time_unit=time_unit or line.unit)
     return Survey(line, record, tuple(remarks))
 
 

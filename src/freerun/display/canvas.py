@@ -25,7 +25,9 @@ def new_figure(width: float, height: float) -> "Figure":
         return Figure(figsize=(width, height), layout="constrained")
     import matplotlib.pyplot as plt
 
-    return plt.figure(figsize=(width, height), layout="constrained")
+    from freerun.display.figure import FigureShownOnce
+
+    return plt.figure(figsize=(width, height), layout="constrained", FigureClass=FigureShownOnce)
 
 
 def given_axes(ax: Any, counts: list[int], columns: int) -> np.ndarray:
@@ -50,13 +52,17 @@ def add_legend(axis: Any, place: dict[str, Any]) -> None:
             text.set(text=line.get_label(), parse_math=False)
 
 
-def as_png(drawing: Callable[[], "Figure"]) -> tuple[bytes, float]:
-    """The image of a figure that is drawn off screen, and its width in inches."""
+def off_screen(drawing: Callable[[], "Figure"]) -> "Figure":
+    """The figure of `drawing`, with no window opened for it."""
     token = _OFF_SCREEN.set(True)
     try:
-        figure = drawing()
+        return drawing()
     finally:
         _OFF_SCREEN.reset(token)
-    image = io.BytesIO()
+
+
+def as_png(drawing: Callable[[], "Figure"]) -> tuple[bytes, float]:
+    """The image of a figure that is drawn off screen, and its width in inches."""
+    figure, image = off_screen(drawing), io.BytesIO()
     figure.savefig(image, format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
     return image.getvalue(), figure.get_figwidth()

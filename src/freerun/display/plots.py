@@ -1,7 +1,7 @@
 """Signals against time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +13,12 @@ from freerun.display.units import suitable_unit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DatetimeIndex
 
 BUCKETS = 2000  # more than the pixels across a plot
 MOST_DOTS = 1000  # beyond this, measurements read better as a line
 OWN_UNIT_SPANS = (1e-2, 1e5)  # a span outside these gets another unit on its axis
+SHORTEST_DATED_SPAN = 1.0  # seconds; Matplotlib's dates are too coarse for less
 STYLES: dict[str, dict[str, Any]] = {
     "measured": {"color": "0.3", "linewidth": 0.8},
     "model": {"color": "tab:orange", "linewidth": 1.4},
@@ -41,7 +43,6 @@ ABOVE = {
 class Trace:
     """One signal. `role` is a key of `STYLES`, and `label` its entry in the legend."""
 
-    t: Array
     values: Array
     role: str
     label: str | None = None
@@ -56,24 +57,32 @@ class Panel:
     traces: tuple[Trace, ...]
     title: str = ""
     minor: bool = False
-    shaded_until: float | None = None
+    shaded_samples: int = 0  # at the start
     own_legend: bool = False  # otherwise the first panel's serves all
 
 
-def draw(columns: Sequence[Sequence[Panel]], time_unit: str | None, ax: Any = None) -> "Figure":
-    """Draw columns of panels, on the caller's Axes (row by row) or on a new figure."""
+@dataclass(frozen=True)
+class Column:
+    """Panels on one time axis, which shows the `dates` if there are any."""
+
+    panels: Sequence[Panel]
+    t: Array
+    time_unit: str | None
+    dates: "DatetimeIndex | None"
+
+
+def draw(columns: Sequence[Column], ax: Any = None) -> "Figure":
+    """Draw the columns side by side, on the caller's Axes (row by row) or on a new figure."""
     if ax is None:
         axes = _new_axes(columns)
     else:
         columns, axes = _given_axes(columns, ax)
-    for panels, column in zip(columns, axes.T, strict=True):
-        t = panels[0].traces[0].t
-        factor, label = time_axis(float(t[-1] - t[0]), time_unit)
-        for panel, axis in zip(panels, column, strict=True):
-            _draw_panel(axis, panel, factor)
+    for column, stack in zip(columns, axes.T, strict=True):
+        x = _set_time_axis(stack, column)
+        for panel, axis in zip(column.panels, stack, strict=True):
+            _draw_panel(axis, panel, x)
             if panel.own_legend or axis is axes[0, 0]:
                 add_legend(axis, ABOVE)
-        column[-1].set_xlabel(label, parse_math=False)
     return axes[0, 0].figure
 
 
@@ -91,23 +100,6 @@ def extremes(values: Array) -> Indices:
     return np.unique(np.concatenate([[0, count - 1], lowest, highest]))
 
 
-def _new_axes(columns: Sequence[Sequence[Panel]]) -> np.ndarray:
-    heights = [1.1 if panel.minor else 2.4 for panel in columns[0]]
-    figure = new_figure(min(5 + 4 * len(columns), 24), sum(heights) + 1)
-    return figure.subplots(
-        len(heights), len(columns), sharex="col", squeeze=False, height_ratios=heights
-    )
-
-
-def _given_axes(
-    columns: Sequence[Sequence[Panel]], ax: Any
-) -> tuple[Sequence[Sequence[Panel]], np.ndarray]:
-    major = [[panel for panel in panels if not panel.minor] for panels in columns]
-    choices = {len(each) * len(each[0]): each for each in (major, columns)}
-    axes = given_axes(ax, list(choices), len(columns))
-    return choices[axes.size], axes
-
-
 def time_axis(span: float, unit: str | None) -> tuple[float, str]:
     """The factor for the times on an axis of this length, and its label."""
     factor = 1.0
@@ -116,14 +108,45 @@ def time_axis(span: float, unit: str | None) -> tuple[float, str]:
     return factor, f"time ({unit})" if unit else "time"
 
 
-def _draw_panel(axis: "Axes", panel: Panel, factor: float) -> None:
+def _new_axes(columns: Sequence[Column]) -> np.ndarray:
+    heights = [1.1 if panel.minor else 2.4 for panel in columns[0].panels]
+    figure = new_figure(min(5 + 4 * len(columns), 24), sum(heights) + 1)
+    return figure.subplots(
+        len(heights), len(columns), sharex="col", squeeze=False, height_ratios=heights
+    )
+
+
+def _given_axes(columns: Sequence[Column], ax: Any) -> tuple[Sequence[Column], np.ndarray]:
+    major = [replace(each, panels=[p for p in each.panels if not p.minor]) for each in columns]
+    choices = {len(each) * len(each[0].panels): each for each in (major, columns)}
+    axes = given_axes(ax, list(choices), len(columns))
+    return choices[axes.size], axes
+
+
+def _set_time_axis(stack: Sequence["Axes"], column: Column) -> np.ndarray:
+    """Label these Axes, and give each sample's place along them."""
+    dates = column.dates
+    if dates is None or (dates[-1] - dates[0]).total_seconds() < SHORTEST_DATED_SPAN:
+        factor, label = time_axis(float(column.t[-1] - column.t[0]), column.time_unit)
+        stack[-1].set_xlabel(label, parse_math=False)
+        return column.t * factor
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    for axis in stack:
+        ticks = AutoDateLocator(dates.tz, minticks=3, maxticks=9)
+        axis.xaxis.set_major_locator(ticks)
+        axis.xaxis.set_major_formatter(ConciseDateFormatter(ticks, dates.tz))
+    stack[-1].set_xlabel("date" if dates.tz is None else f"date ({dates.tz})", parse_math=False)
+    return (dates if dates.tz is None else dates.tz_convert(None)).to_numpy()  # in UTC
+
+
+def _draw_panel(axis: "Axes", panel: Panel, x: np.ndarray) -> None:
     for trace in panel.traces:
-        _draw_trace(axis, trace, factor)
+        _draw_trace(axis, trace, x)
     if panel.minor:
         axis.axhline(0, color="0.5", linewidth=0.6, zorder=1)
-    if panel.shaded_until is not None:
-        start = panel.traces[0].t[0]
-        axis.axvspan(start * factor, panel.shaded_until * factor, color="0.9", zorder=0)
+    if panel.shaded_samples:
+        axis.axvspan(x[0], x[panel.shaded_samples], color="0.9", zorder=0)
     if panel.title:
         axis.set_title(panel.title, loc="left", fontsize="medium", parse_math=False)
     axis.set_ylabel(panel.name, parse_math=False)
@@ -131,7 +154,7 @@ def _draw_panel(axis: "Axes", panel: Panel, factor: float) -> None:
     axis.grid(alpha=0.25)
 
 
-def _draw_trace(axis: "Axes", trace: Trace, factor: float) -> None:
+def _draw_trace(axis: "Axes", trace: Trace, x: np.ndarray) -> None:
     style = STYLES[trace.role]
     if trace.colour is not None:
         style = style | {"color": f"C{trace.colour}"}
@@ -143,4 +166,4 @@ def _draw_trace(axis: "Axes", trace: Trace, factor: float) -> None:
         style = style | {"linestyle": "none", "marker": ".", "markersize": 4}
     elif np.isnan(values[rows]).any():  # a line alone would hide a value between two gaps
         style = style | {"marker": ".", "markersize": 2}
-    axis.plot(trace.t[rows] * factor, values[rows], label=trace.label, **style)
+    axis.plot(x[rows], values[rows], label=trace.label, **style)

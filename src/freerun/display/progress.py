@@ -16,10 +16,10 @@ LAYOUT = "{desc} |{bar:20}| {n_fmt}/{total_fmt} {unit}s, {elapsed}{postfix}"
 
 
 def notify(message: str) -> None:
-    """One line above any bar. Only on a terminal, and not from each of a pool's workers."""
+    """One line above any bar. Only where it is watched, and not from each of a pool's workers."""
     from multiprocessing import parent_process
 
-    if sys.stderr and sys.stderr.isatty() and parent_process() is None:
+    if _is_watched() and parent_process() is None:
         from tqdm import tqdm
 
         tqdm.write(message, file=sys.stderr)
@@ -42,19 +42,8 @@ class Progress:
 
 @contextmanager
 def progress_bar(label: str, stages: int, unit: str, wanted: bool) -> Iterator[Progress]:
-    """It shows only on a terminal, and leaves no trace."""
-    from tqdm import tqdm
-
-    with tqdm(
-        desc=label,
-        total=stages,
-        unit=unit,
-        disable=None if wanted else True,
-        leave=False,
-        delay=PATIENCE,
-        miniters=0,
-        bar_format=LAYOUT,
-    ) as bar:
+    """It shows only on a terminal or in a notebook, and leaves no trace."""
+    with _open_bar(label, stages, unit, wanted, PATIENCE) as bar:
         yield Progress(bar)
 
 
@@ -77,14 +66,31 @@ class Meter:
             return
         self._due = time.monotonic() + PATIENCE
         if self._bar is None:
-            from tqdm import tqdm
-
-            self._bar = tqdm(
-                desc=self._label, total=1, unit="step", disable=None, leave=False, bar_format=LAYOUT
-            )
+            self._bar = _open_bar(self._label, 1, "step", True, 0.0)
         self._bar.desc, self._bar.n, self._bar.total = self._label, self._done, self._stages
         self._bar.set_postfix_str(counted(self.passes, "run"))
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def _is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook's cell, and not a log."""
+    stream = sys.stderr
+    return stream is not None and (stream.isatty() or "ipykernel" in type(stream).__module__)
+
+
+def _open_bar(label: str, stages: int, unit: str, wanted: bool, delay: float) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(
+        desc=label,
+        total=stages,
+        unit=unit,
+        disable=not (wanted and _is_watched()),
+        leave=False,
+        delay=delay,
+        miniters=0,
+        bar_format=LAYOUT,
+    )

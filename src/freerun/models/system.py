@@ -50,6 +50,11 @@ class LinearSystem(ABC):
     def outputs(self) -> tuple[str, ...]:
         return self._outputs
 
+    @property
+    @abstractmethod
+    def poles(self) -> Any:
+        """In s, or in z when discrete."""
+
     def simulate(
         self,
         u: Any = None,

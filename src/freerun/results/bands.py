@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def subject_of(fit: "Fit", label: str | None = None) -> Subject:
     """A fit that leaves a parameter undetermined gets no band, as any would be too narrow."""
-    runner = fit._estimate.runner
+    runner = fit.runner
     if not isinstance(runner.model, LinearSystem):
         raise FitError(
             "step, Bode and pole plots need a linear model; "

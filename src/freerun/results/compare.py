@@ -7,12 +7,13 @@ import numpy as np
 
 from freerun.data.experiments import shared_time_unit
 from freerun.data.record import Data
-from freerun.display.plots import Panel, Trace, draw
+from freerun.display.plots import Column, Panel, Trace, draw
 from freerun.errors import DataError, FitError
 from freerun.models.pictures import bode_figure, pole_figure, step_figure
 from freerun.results.bands import subject_of
+from freerun.results.comparison import Comparison
 from freerun.results.fit import Fit
-from freerun.results.scores import Comparison, score
+from freerun.results.scores import score
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,15 +79,15 @@ def _same(one: Data, other: Data) -> bool:
 def _runs_figure(results: Mapping[str, Comparison], ax: Any) -> "Figure":
     records, columns = next(iter(results.values())).records, []
     for index, record in enumerate(records):
-        panels, t = [], record.t
+        panels = []
         for output, measured in zip(record.outputs, record.y.T, strict=True):
-            traces, errors = [Trace(t, measured, "measured", "measured")], []
+            traces, errors = [Trace(measured, "measured", "measured")], []
             for colour, (name, result) in enumerate(results.items()):
-                run = result._runs[index][:, result.outputs.index(output)]
+                run = result.runs[index][:, result.outputs.index(output)]
                 label = f"{name}: RT2 {score(measured, run).rt2:.4f}"
-                traces.append(Trace(t, run, "model", label, colour))
-                errors.append(Trace(t, measured - run, "residual", None, colour))
+                traces.append(Trace(run, "model", label, colour))
+                errors.append(Trace(measured - run, "residual", None, colour))
             panels.append(Panel(output, tuple(traces), own_legend=True))
             panels.append(Panel("residual", tuple(errors), minor=True))
-        columns.append(panels)
-    return draw(columns, shared_time_unit(records), ax)
+        columns.append(Column(panels, record.t, shared_time_unit(records), record.dates))
+    return draw(columns, ax)

@@ -8,7 +8,7 @@ from freerun.arrays import Array
 from freerun.data.experiments import shared_time_unit
 from freerun.data.record import Data
 from freerun.display.charts import Chart, Curve, draw_charts
-from freerun.display.plots import Panel, Trace, draw
+from freerun.display.plots import Column, Panel, Trace, draw
 from freerun.results.residuals import LEVEL, Check, ResidualChecks
 from freerun.results.scores import score
 
@@ -20,21 +20,19 @@ def comparison_figure(
     records: Sequence[Data], runs: Sequence[Array], label: str, unscored: int, ax: Any
 ) -> "Figure":
     """For each record and output, the measurements under the model's run, then the residuals."""
-    columns = []
+    columns, unit = [], shared_time_unit(records)
     for index, (record, run) in enumerate(zip(records, runs, strict=True)):
-        t = record.t
         prefix = f"record {index}: " if len(records) > 1 else ""
-        warmup_end = float(t[unscored]) if unscored else None
         panels = []
         for name, measured, simulated in zip(record.outputs, record.y.T, run.T, strict=True):
             match = score(measured[unscored:], simulated[unscored:])
             title = f"{prefix}RT2 {match.rt2:.4f}, RMSE {match.rmse:.3g}"
-            both = (Trace(t, measured, "measured", "measured"), Trace(t, simulated, "model", label))
-            residuals = (Trace(t, measured - simulated, "residual"),)
-            panels.append(Panel(name, both, title, shaded_until=warmup_end))
-            panels.append(Panel("residual", residuals, minor=True, shaded_until=warmup_end))
-        columns.append(panels)
-    return draw(columns, shared_time_unit(records), ax)
+            both = (Trace(measured, "measured", "measured"), Trace(simulated, "model", label))
+            residuals = (Trace(measured - simulated, "residual"),)
+            panels.append(Panel(name, both, title, shaded_samples=unscored))
+            panels.append(Panel("residual", residuals, minor=True, shaded_samples=unscored))
+        columns.append(Column(panels, record.t, unit, record.dates))
+    return draw(columns, ax)
 
 
 def correlation_figure(checks: ResidualChecks, ax: Any) -> "Figure":

@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from os import PathLike
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -12,21 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.driving import input_record
 from freerun.data.experiments import shared_time_unit
 from freerun.data.record import Data
-from freerun.errors import DataError, FitWarning
-from freerun.models.equation import Equation
+from freerun.errors import FitWarning
 from freerun.models.estimate import Estimate, Quantity
+from freerun.results.axis import fitted_axis
+from freerun.results.comparison import Comparison
 from freerun.results.doubts import record_warnings
-from freerun.results.scores import Comparison
 from freerun.results.validation import Validation, validate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
-
-    from freerun.results.residuals import ResidualChecks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,11 +30,12 @@ class Fit(Comparison):
     """A fitted model with its errors, scores and health. Nothing that it hands out can alter it."""
 
     _estimate: Estimate
+    _is_fitted = True
 
     @property
     def model(self) -> Any:
         """The dynamics alone, without the offsets, hold, initial rule and noise model."""
-        return self._estimate.runner.model
+        return self.runner.model
 
     @property
     def params(self) -> dict[str, float]:
@@ -89,18 +86,11 @@ class Fit(Comparison):
         """`method` and `iterations`, and where they apply `hold`, `segments` and `gap`."""
         return dict(self._estimate.details)
 
-    @cached_property
-    def checks(self) -> "ResidualChecks":
-        """Whether the residuals are white, and whether an input could still explain them."""
-        from freerun.results.residuals import check_residuals
-
-        return check_residuals(self._estimate.runner, self.records, self._runs, 0, fitted=True)
-
     def modes(self) -> "DataFrame":
         """The parallel pathways of a linear model: `tau`, `gain` and `share`, with errors."""
         from freerun.results.modes import mode_table
 
-        return mode_table(self._estimate)
+        return mode_table(self.runner)
 
     def simulate(
         self, u: Any = None, *, dt: float | None = None, t: Any = None, initial: Any = None
@@ -113,10 +103,10 @@ class Fit(Comparison):
         if isinstance(u, Data):
             shared_time_unit([*self.records, u])
         elif t is None:
-            dt, t = self._own_axis(u, dt)
+            dt, t = fitted_axis(self, u, dt)
         elif np.asarray(t).dtype.kind in "mMO":
             t = Data(np.zeros(np.size(t)), t=t, time_unit=self.time_unit).t
-        return self._estimate.runner.simulate(u, dt=dt, t=t, initial=initial)
+        return self.runner.simulate(u, dt=dt, t=t, initial=initial)
 
     def validate(
         self, data: Data | Sequence[Data], *, horizon: int | None = None, warmup: int | None = None
@@ -126,7 +116,7 @@ class Fit(Comparison):
         Channels are matched by name, and no parameter is refitted. With `warmup=k` the initial
         state comes from the first k samples of each record alone, which are not scored.
         """
-        return validate(self._estimate.runner, self.records, data, horizon, warmup)
+        return validate(self.runner, self.records, data, horizon, warmup)
 
     def summary(self) -> str:
         """The model, its parameters with their errors, its scores and its health, as text."""
@@ -142,12 +132,6 @@ class Fit(Comparison):
         from freerun.results.saving.files import save
 
         save(self, path)
-
-    def plot_correlations(self, ax: Any = None) -> "Figure":
-        """Draw `checks`: a row per output, with its residuals against their past and each input."""
-        from freerun.results.figures import correlation_figure
-
-        return correlation_figure(self.checks, ax)
 
     def plot_step(self, ax: Any = None, *, until: float | None = None) -> "Figure":
         """Draw each path's response to a unit step with a 95% band, up to the time `until`."""
@@ -189,30 +173,6 @@ class Fit(Comparison):
         params = ", ".join(f"{name}={value:.4g}" for name, value in self.params.items())
         return f"<Fit: {params}; RT2 {self.rt2:.4f}{'' if self.converged else '; not converged'}>"
 
-    def _own_axis(self, u: Any, dt: float | None) -> tuple[float | None, Array | None]:
-        """The `dt` or the `t` that puts an input on the first record's time axis."""
-        first = self.records[0]
-        if u is None and (self.inputs or dt is not None):
-            return dt, None  # the model says what is missing: the input, or the run's length
-        given = np.empty((len(first), 0)) if u is None else u
-        if dt is None and first.dt is None and np.shape(given)[:1] == (len(first),):
-            return None, first.t
-        dt = self._sample_time() if dt is None else dt
-        # Only a formula can tell when a record starts.
-        if u is not None and not (first.start and isinstance(self.model, Equation)):
-            return dt, None
-        return None, first.start + input_record(
-            given, dt=dt, t=None, hold=None, inputs=self.inputs
-        ).t
-
-    def _sample_time(self) -> float:
-        steps = np.array([record.dt or np.nan for record in self.records])
-        if not np.allclose(steps, steps[0], atol=0):
-            raise DataError(
-                "the fitted data have no single sample time; give dt or t for the new input"
-            )
-        return float(steps[0])
-
 
 def build_fit(estimate: Estimate, records: Sequence[Data]) -> Fit:
     """Wrap an engine's estimate, and issue its warnings at the line that asked for the fit."""
@@ -220,7 +180,7 @@ def build_fit(estimate: Estimate, records: Sequence[Data]) -> Fit:
         estimate = replace(estimate, warnings=estimate.warnings + doubts)
     for message in estimate.warnings:
         warnings.warn(message, FitWarning, stacklevel=_frames_inside_library() + 1)
-    return Fit(tuple(records), estimate.simulated, 0, estimate)
+    return Fit(tuple(records), estimate.simulated, estimate.runner, 0, estimate)
 
 
 def _frames_inside_library() -> int:

@@ -12,7 +12,7 @@ from freerun.linear.derived import Reading, Uncertain
 from freerun.linear.runner import LinearRunner
 from freerun.linear.subspace.readings import pathways
 from freerun.linear.subspace.runner import StateSpaceRunner
-from freerun.models.estimate import Estimate
+from freerun.models.estimate import Runner
 from freerun.models.ratio import Ratio
 
 if TYPE_CHECKING:
@@ -24,11 +24,10 @@ RESONANCE = ("omega", "zeta")
 Table = list[dict[str, Any]]
 
 
-def mode_table(estimate: Estimate) -> "DataFrame":
+def mode_table(runner: Runner) -> "DataFrame":
     """One row per pathway, fastest first. A resonance is one row, with `omega` and `zeta` too."""
     import pandas as pd
 
-    runner = estimate.runner
     if isinstance(runner, StateSpaceRunner):
         tables = _state_space_tables(runner)
     elif isinstance(runner, LinearRunner):

@@ -5,16 +5,14 @@ from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from freerun.data.record import Data
 from freerun.display import markup
 from freerun.display.canvas import as_png
-from freerun.errors import DataError
 from freerun.models.system import LinearSystem
 from freerun.models.typeset import model_html
 from freerun.results import summary
+from freerun.results.comparison import Comparison
+from freerun.results.disk import write_whole
 from freerun.results.figures import comparison_figure
-from freerun.results.saving.files import as_path, cause_of, replace_file
-from freerun.results.scores import Comparison
 from freerun.results.validation import Validation
 
 if TYPE_CHECKING:
@@ -27,7 +25,7 @@ MOST_RECORDS = 12  # pictures of more would make the file too large to send
 
 def fit_html(fit: "Fit") -> str:
     """What `summary` says."""
-    title = markup.heading(f"{summary.fit_title(fit)}: {summary.fit_sampling(fit)}", 4)
+    title = markup.heading(f"{summary.fit_title(fit)}: {summary.describe_records(fit.records)}", 4)
     scores = markup.table(summary.score_rows(fit), summary.SCORE_ALIGN)
     return "".join([title, *_doubts(fit), *_model(fit), *_values(fit), scores, *_health(fit)])
 
@@ -44,11 +42,7 @@ def write_report(
     path: str | PathLike[str], fit: "Fit", validation: Any, appendix: Sequence[str] = ()
 ) -> None:
     """A file that is already there is replaced whole, or not at all."""
-    target, page = as_path(path), _page(fit, validation, appendix)
-    try:
-        replace_file(target.resolve(), page.encode())
-    except (OSError, ValueError) as error:
-        raise DataError(f"cannot write the report to {path}: {cause_of(error)}") from error
+    write_whole(path, _page(fit, validation, appendix), "write the report")
 
 
 def _page(fit: "Fit", validation: Any, appendix: Sequence[str]) -> str:
@@ -57,7 +51,7 @@ def _page(fit: "Fit", validation: Any, appendix: Sequence[str]) -> str:
 
     if validation is not None and not isinstance(validation, Validation):
         validation = fit.validate(validation)
-    verdict = f"{summary.fit_sampling(fit)}. RT2 {fit.rt2:.4f} on the fitted data"
+    verdict = f"{summary.describe_records(fit.records)}. RT2 {fit.rt2:.4f} on the fitted data"
     verdict += f", {validation.rt2:.4f} in validation." if validation else "; not validated."
     parts = [markup.paragraph(verdict), *_doubts(fit), markup.heading("Model"), *_model(fit)]
     if fit.time_unit:
@@ -101,15 +95,15 @@ def _health(fit: "Fit") -> list[str]:
 
 def _runs(result: Comparison) -> list[str]:
     """A picture per record, each as wide as the page."""
-    if not isinstance(result.records[0], Data):
+    if not result.has_data:
         return [markup.paragraph("This fit was loaded from a file, which holds no data to draw.")]
     parts: list[str] = []
-    count, label = len(result.records), result._run_label()
-    for index, (record, run) in enumerate(zip(result.records, result._runs, strict=False)):
+    count, label = len(result.records), result.run_label
+    for index, (record, run) in enumerate(zip(result.records, result.runs, strict=False)):
         if index == MOST_RECORDS:
             return [*parts, markup.paragraph(f"The first {index} of {count} records are shown.")]
         if count > 1:
             parts.append(markup.heading(f"Record {index}", 3))
-        drawing = partial(comparison_figure, [record], [run], label, result._unscored, None)
+        drawing = partial(comparison_figure, [record], [run], label, result.warmup, None)
         parts.append(picture(drawing, f"Measurements, {label} and residuals"))
     return parts

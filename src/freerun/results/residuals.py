@@ -21,6 +21,7 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.data.record import Data
 from freerun.models.estimate import Runner
+from freerun.models.system import LinearSystem
 from freerun.numerics.autoregression import Colouring, fit_autoregression, sample_pieces
 from freerun.numerics.correlation import chi_square_score, innovations, lagged_products
 
@@ -222,9 +223,9 @@ class _Errors:
 
 def _sampled_poles(model: Any, record: Data) -> Any:
     """A linear model's poles that do not grow, per sample, with one of each pair."""
-    if not hasattr(type(model), "poles") or not len(model.poles):
+    if not isinstance(model, LinearSystem) or not len(roots := model.poles):
         return None
-    poles = np.asarray(model.poles, dtype=complex)
+    poles = np.asarray(roots, dtype=complex)
     if model.dt is None:
         step = record.dt or np.ptp(record.t) / len(record)
         poles = np.exp(poles[poles.real <= 0] * step)

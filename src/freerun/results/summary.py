@@ -10,7 +10,8 @@ from freerun.display.fraction import lag_text, stacked
 from freerun.display.text import counted, rounded_to_error, table
 from freerun.display.units import suitable_unit
 from freerun.models.estimate import Quantity
-from freerun.results.scores import Comparison
+from freerun.models.system import LinearSystem
+from freerun.results.comparison import Comparison
 
 if TYPE_CHECKING:
     from freerun.results.fit import Fit
@@ -27,19 +28,19 @@ def fit_summary(fit: "Fit") -> str:
     """The data, the model, its values, the scores, then how it was found and how it ended."""
     values = [row for group in value_groups(fit) for row in (("",) * 4, *group)][1:]
     sections = [
-        f"{fit_title(fit)}: {fit_sampling(fit)}",
+        f"{fit_title(fit)}: {describe_records(fit.records)}",
         textwrap.indent(str(fit.model).strip("\n"), "    "),
         textwrap.indent(noise_text(fit), "    "),
         table(values, VALUE_ALIGN) if values else "",
         table(score_rows(fit), SCORE_ALIGN),
-        wrapped([*health_lines(fit), *(f"warning: {message}" for message in fit.warnings)]),
+        _wrapped([*health_lines(fit), *(f"warning: {message}" for message in fit.warnings)]),
     ]
     return "\n\n".join(section for section in sections if section)
 
 
 def validation_summary(validation: "Validation") -> str:
     scores = table(score_rows(validation), SCORE_ALIGN)
-    verdict = wrapped([validation.checks.verdict])
+    verdict = _wrapped([validation.checks.verdict])
     return f"Validation: {validation_title(validation)}\n\n{scores}\n\n{verdict}"
 
 
@@ -48,19 +49,15 @@ def fit_title(fit: "Fit") -> str:
     return f"Fit of {', '.join(fit.outputs)}{driven}"
 
 
-def fit_sampling(fit: "Fit") -> str:
-    return describe_records(fit.records)
-
-
 def validation_title(validation: "Validation") -> str:
     warmup = f", after a warm-up of {validation.warmup}" if validation.warmup else ""
-    return f"{validation._run_label()} on {describe_records(validation.records)}{warmup}"
+    return f"{validation.run_label} on {describe_records(validation.records)}{warmup}"
 
 
 def noise_text(fit: "Fit") -> str:
     """Each output's noise model as polynomials in the lag; empty without one."""
     # The model of a time series is its noise model already.
-    noises = getattr(fit._estimate.runner, "noise", ()) if fit.inputs else ()
+    noises = getattr(fit.runner, "noise", ()) if fit.inputs else ()
     blocks = [
         stacked(f"noise on {output} = ", lag_text(noise.ma), lag_text(noise.ar), " white noise")
         for output, noise in zip(fit.outputs, noises, strict=False)
@@ -102,7 +99,7 @@ def _spoken_time(time: float, unit: str | None) -> str:
 def value_groups(fit: "Fit") -> list[list[tuple[str, ...]]]:
     """The parameters, derived figures and initial states, each under a row of headings."""
     # In a formula, "tau" is whatever its author means by it.
-    powers = TIME_POWERS if hasattr(type(fit.model), "poles") else {}
+    powers = TIME_POWERS if isinstance(fit.model, LinearSystem) else {}
     stderr = fit.stderr
     params = [
         Quantity(name, value, stderr[name], powers.get(name.partition("[")[0], 0))
@@ -158,7 +155,7 @@ def health_lines(fit: "Fit") -> list[str]:
     return [fit.checks.verdict, "; ".join(settings), ending]
 
 
-def wrapped(lines: Sequence[str]) -> str:
+def _wrapped(lines: Sequence[str]) -> str:
     """Each line folded to the page, with empty ones left out."""
     return "\n".join(textwrap.fill(line, WIDTH, subsequent_indent="  ") for line in lines if line)
 

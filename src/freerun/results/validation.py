@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +10,7 @@ from freerun.data.experiments import as_records, shared_time_unit
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
 from freerun.models.estimate import Runner
-from freerun.results.scores import Comparison
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from freerun.results.residuals import ResidualChecks
+from freerun.results.comparison import Comparison
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,31 +18,16 @@ class Validation(Comparison):
     """The free run, or the `horizon`-step prediction, on records that were not fitted."""
 
     horizon: int | None
-    _runner: Runner
 
     @property
-    def warmup(self) -> int:
-        """How many samples of each record set the initial state, and are not scored."""
-        return self._unscored
-
-    @cached_property
-    def checks(self) -> "ResidualChecks":
-        """Whether the residuals are white, and whether an input could still explain them."""
-        from freerun.results.residuals import check_residuals
-
-        return check_residuals(self._runner, self.records, self._runs, self.warmup, fitted=False)
+    def run_label(self) -> str:
+        return "free run" if self.horizon is None else f"{self.horizon}-step prediction"
 
     def summary(self) -> str:
         """The scores and the verdict on the residuals, as text."""
         from freerun.results.summary import validation_summary
 
         return validation_summary(self)
-
-    def plot_correlations(self, ax: Any = None) -> "Figure":
-        """Draw `checks`: a row per output, with its residuals against their past and each input."""
-        from freerun.results.figures import correlation_figure
-
-        return correlation_figure(self.checks, ax)
 
     def _repr_html_(self) -> str:
         from freerun.display.markup import cell
@@ -58,10 +36,7 @@ class Validation(Comparison):
         return cell([validation_html(self)])
 
     def __repr__(self) -> str:
-        return f"<Validation: {self._run_label()}, RT2 {self.rt2:.4f}, RMSE {self.rmse:.4g}>"
-
-    def _run_label(self) -> str:
-        return "free run" if self.horizon is None else f"{self.horizon}-step prediction"
+        return f"<Validation: {self.run_label}, RT2 {self.rt2:.4f}, RMSE {self.rmse:.4g}>"
 
 
 def validate(
@@ -89,7 +64,7 @@ def validate(
                 "for the response alone, use simulate"
             )
     runs = tuple(runner.rerun(record, horizon=horizon, warmup=warmup) for record in records)
-    return Validation(records, runs, unscored, horizon, runner)
+    return Validation(records, runs, runner, unscored, horizon)
 
 
 def _require_count(name: str, count: int | None, least: int) -> None:

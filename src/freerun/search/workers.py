@@ -17,10 +17,10 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
@@ -37,6 +37,8 @@ TIMED = 25
 FIRST_WAVE = 32
 # Starting a worker takes a second or two, so it waits this many seconds for another call.
 IDLE_SECONDS = 120
+# On Windows, Ctrl-C does not interrupt a wait, so none lasts longer than this.
+WAKE_SECONDS = 0.2
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -197,7 +199,7 @@ class _Job:
                     future = workers.submit(self._task(chunk))
                     running[future] = [queue.popleft() for _ in chunk], is_retry
                     future.add_done_callback(done.put)
-                future = done.get()
+                future = _next_done(done)
                 workers.release(future)
                 self._collect(future, *running.pop(future))
         finally:
@@ -230,6 +232,12 @@ class _Job:
         self._finished += len(outcomes)
         for outcome in outcomes:
             self._report(outcome)
+
+
+def _next_done(done: SimpleQueue[Future[Any]]) -> Future[Any]:
+    while True:
+        with suppress(Empty):
+            return done.get(timeout=WAKE_SECONDS)
 
 
 def _lost(cause: BaseException) -> FitError:

@@ -27,7 +27,7 @@ class Outline:
     constants: dict[str, float]
     stamps: Array | None = None  # of an uneven first record
 
-    y = u = hold = property(_refuse)
+    y = u = hold = dates = property(_refuse)
     __getitem__ = between = to_frame = plot = _refuse
 
     @property

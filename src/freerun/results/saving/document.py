@@ -38,7 +38,7 @@ def write_fit(fit: Fit) -> dict[str, Any]:
         "converged": fit.converged,
         "warnings": fit.warnings,
         "details": fit.details,
-        "model": write_model(fit._estimate.runner),
+        "model": write_model(fit.runner),
         "records": [
             {
                 "samples": len(record),
@@ -108,7 +108,7 @@ def read_fit(saved: Field) -> Fit:
         derived=tuple(map(_read_quantity, saved["derived"].items())),
         states=absent,
     )
-    fit = Fit(cast(Any, outlines), absent, 0, estimate)
+    fit = Fit(cast(Any, outlines), absent, estimate.runner, 0, estimate)
     # What a fit otherwise works out from its data on first use.
     vars(fit).update(
         output_scores=tuple(map(_read_score, saved["scores"].items(len(outputs)))),

@@ -19,17 +19,19 @@ MOST_DEPTH = 8  # of a free-form value
 SHOWN = 40  # characters of a wrong value in a message
 
 
-def plain(value: Any) -> Any:
-    """Arrays and tuples as lists, and numbers that are not finite as words."""
+def _as_word(number: float) -> str:
+    return "-" * (math.copysign(1, number) < 0) + str(abs(number))
+
+
+def plain(value: Any, not_finite: Callable[[float], Any] = _as_word) -> Any:
+    """Arrays and tuples as lists, and a stand-in for each number that is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(name): plain(each) for name, each in value.items()}
+        return {str(name): plain(each, not_finite) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return "-" * (math.copysign(1, value) < 0) + str(abs(value))
-    return value
+        return [plain(each, not_finite) for each in value]
+    return not_finite(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,10 @@
 import json
 import os
 import re
-import secrets
-import shutil
-from pathlib import Path
 from typing import Any, NoReturn
 
 from freerun.errors import DataError, Error
+from freerun.results.disk import read_start, write_whole
 from freerun.results.fit import Fit
 from freerun.results.saving.document import read_fit, write_fit
 from freerun.results.saving.fields import Field
@@ -25,10 +23,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     fields = {"content": CONTENT, "format": FORMAT, **write_fit(fit)}
     text = json.dumps(fields, indent=1, ensure_ascii=False, allow_nan=False)
     text = _NUMBERS.sub(lambda row: f"[{' '.join(row[0][1:-1].split())}]", text)
-    try:
-        replace_file(Path(os.path.realpath(as_path(path))), f"{text}\n".encode())
-    except (OSError, ValueError) as error:
-        raise DataError(f"cannot save the fit to {path}: {cause_of(error)}") from error
+    write_whole(path, f"{text}\n", "save the fit")
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
@@ -52,11 +47,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
 
 def _parsed(path: str | os.PathLike[str]) -> Any:
-    try:
-        with as_path(path).open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise DataError(f"cannot read {path}: {cause_of(error)}") from error
+    content = read_start(path, MOST_BYTES + 1)
     if len(content) > MOST_BYTES:
         raise DataError(f"{path} is over {MOST_BYTES >> 20} MB, too large to be a saved fit")
     try:
@@ -76,30 +67,3 @@ def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members) < len(pairs):
         raise ValueError("an object has a name twice")
     return members
-
-
-def as_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise DataError(f'a path is needed, such as "model.json"; got {type(path).__name__}')
-    return Path(path).expanduser()
-
-
-def cause_of(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Write beside `path` and then rename, so that no reader or crash meets half a file."""
-    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-        raise OSError("it is there already, and is no file that can be written")
-    draft = path.with_name(f".freerun-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

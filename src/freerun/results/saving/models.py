@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from freerun.arrays import frozen
+from freerun.data.hold import HOLDS
 from freerun.errors import FitError
 from freerun.linear.discrete.series import SeriesRunner
 from freerun.linear.runner import LinearRunner
@@ -23,7 +24,6 @@ from freerun.shooting.runner import EquationRunner
 
 Names = tuple[str, ...]
 
-HOLDS = ("zoh", "foh")
 RULES = ("auto", "estimate", "measured", "steady", "zero")
 # Far above any fit. A few bytes of a file must not ask for gigabytes.
 MOST_NOISE_ORDER, MOST_DELAY_SAMPLES = 2000, 10**9
