@@ -6,8 +6,8 @@ import pytest
 import freerun as fr
 from benchmarks.reliability_chaos import HENON, LOGISTIC
 from freerun.models.knowledge import Knowledge
-from freerun.shooting.branches import choose_branches
-from freerun.shooting.problem import Problem
+from freerun.shooting.chaos.branches import choose_branches
+from freerun.shooting.cost.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::freerun.FitWarning")
 

@@ -9,8 +9,9 @@ from freerun.models.formula.check import Channels
 from freerun.models.knowledge import Knowledge
 from freerun.models.opening import open_record
 from freerun.models.step import drive_row
-from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.sweep import sweep
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.cost.sweep import sweep
 
 TEXT = "x[n] = a*x[n-1] + u[n-1]; z = tanh(k*x); y[n] = c*y[n-1] - 0.1*sin(y[n-2]) + z*k"
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import freerun as fr
-from freerun.shooting import explore, problem
-from freerun.shooting.work import Work
+from freerun.shooting.cost import problem
+from freerun.shooting.cost.work import Work
+from freerun.shooting.search import flows
 
 CATCHMENT = "w' = rain - w/tw; e = rain*w; q' = (a*e - q)/tq; s' = (b*e - s)/ts; flow = q + s"
 TRUTH = {"tw": 20, "a": 0.02, "tq": 1.5, "b": 0.03, "ts": 30}
@@ -29,8 +30,8 @@ def test_a_stiff_model_is_counted_as_more_work(counts):
 @pytest.mark.filterwarnings("ignore::freerun.FitWarning")
 def test_a_search_under_coloured_noise_keeps_to_its_steps_and_repeats(counts, monkeypatch):
     allowed = 5e5
-    monkeypatch.setattr(explore, "MOST_STEPS", allowed)
-    monkeypatch.setattr(explore, "STEPS_PER_SAMPLE", 0)
+    monkeypatch.setattr(flows, "MOST_STEPS", allowed)
+    monkeypatch.setattr(flows, "STEPS_PER_SAMPLE", 0)
     rng = np.random.default_rng(0)
     rain = rng.exponential(8, 300) * (rng.random(300) < 0.3)
     model = fr.Equation(CATCHMENT, TRUTH, inputs="rain", outputs="flow")

@@ -25,13 +25,11 @@ from freerun.models.knowledge import Knowledge
 from freerun.models.opening import InitialRule, check_initial
 from freerun.numerics.robust import LOSSES
 from freerun.results.fit import Fit, build_fit
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.sharing import Sharing
 from freerun.shooting.engine import estimate_equation
-from freerun.shooting.plan import Plan
-from freerun.shooting.problem import Problem
-from freerun.shooting.sharing import Sharing
+from freerun.shooting.search.plan import METHODS, Plan
 from freerun.shooting.slices import costs_along
-
-METHODS = ("auto", "one-step", "single", "multiple")
 
 
 def fit_equation(
@@ -83,16 +81,8 @@ def fit_equation(
         max_iterations = check_count("max_iterations", max_iterations, 0, MOST_ITERATIONS)
     reweigh = isinstance(weights, str) and weights == "auto"
     count = _segment_count(segments, method, records)
-    plan = Plan(
-        method,
-        count,
-        knowledge.start,
-        max_iterations,
-        _penalty(penalty, method),
-        reweigh,
-        text,
-        loss,
-    )
+    price = _penalty(penalty, method)
+    plan = Plan(method, count, knowledge.start, max_iterations, price, reweigh, loss)
     with closing(Meter(progress)) as meter:
         problem = Problem(
             dynamics,
@@ -130,7 +120,8 @@ def cost_along(
     if not isinstance(params, Mapping | None):
         raise FitError(f"params must be a dict by parameter name; got {params!r}")
     channels = {"inputs": dynamics.inputs, "outputs": dynamics.outputs}
-    others = Equation(text, {**(params or {}), name: 0.0} | _used(dynamics, records), **channels)
+    constants = dynamics.constants_in(records[0])
+    others = Equation(text, {**(params or {}), name: 0.0} | constants, **channels)
     line = [check_number("each of values", value) for value in np.ravel(values).tolist()]
     points = np.tile([others.params[each] for each in dynamics.parameters], (len(line), 1))
     points[:, dynamics.parameters.index(name)] = line
@@ -145,11 +136,6 @@ def cost_along(
     counts = [check_count("segments", count, 1, most) for count in np.ravel(segments).tolist()]
     costs = np.array([costs_along(problem, points, count) for count in counts])
     return costs.reshape(*np.shape(segments), len(line))
-
-
-def _used(dynamics: Dynamics, records: tuple[Data, ...]) -> dict[str, float]:
-    known = records[0].constants
-    return {tap.source: known[tap.source] for tap in dynamics.taps if tap.source in known}
 
 
 def _per_record(names: Any, dynamics: Dynamics) -> tuple[str, ...]:
@@ -223,8 +209,8 @@ def _initial_rules(dynamics: Dynamics, initial: Any, records: int) -> list[Initi
 
 
 def _check_records(problem: Problem) -> None:
-    parameters, states = np.count_nonzero(problem.is_free), np.count_nonzero(problem.free)
-    if problem.count <= parameters + states:
+    if problem.count <= problem.unknowns:
+        parameters, states = problem.free_parameters.sum(), problem.free_states.sum()
         raise DataError(
             f"the record is too short: {problem.count} measured values cannot determine "
             f"{parameters} parameter(s) and {states} initial value(s); use more data or fewer terms"

@@ -8,12 +8,10 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.record import Data
-from freerun.models.formula.check import Channels, check
+from freerun.models.formula.check import Channels, Formula, check
 from freerun.models.ode.intervals import interval_drive
 from freerun.models.step import Offsets, Step, in_order
 from freerun.models.taps import Tap, missing_source
-
-__all__ = ["AGE", "CACHED_FORMULAS", "Dynamics", "Rates", "Tap", "dynamics_of"]
 
 # The tap that counts a record's first samples, and is inf after them. No formula can spell it.
 AGE = "#age"
@@ -57,6 +55,13 @@ class Dynamics:
     stated: tuple[str, ...]  # signals whose value at time 0 the model itself gives
     is_regression: bool  # one-step prediction is then linear least squares
     rates: Rates | None = None  # of differential equations
+    source: Formula | None = None  # a table of polynomial terms has none
+
+    @property
+    def formula(self) -> Formula:
+        """What the step was compiled from."""
+        assert self.source is not None
+        return self.source
 
     @property
     def is_continuous(self) -> bool:
@@ -79,6 +84,11 @@ class Dynamics:
             if column < order:
                 places[row, column] = place
         return places
+
+    def constants_in(self, record: Data) -> dict[str, float]:
+        """Those of a record's constants that the model uses."""
+        known = record.constants
+        return {tap.source: known[tap.source] for tap in self.taps if tap.source in known}
 
     def drive(
         self, record: Data, *, running: bool = False, at_rest: bool = False, effort: float = 1.0
@@ -154,6 +164,6 @@ def dynamics_of(text: str, channels: Channels) -> Dynamics:
         from freerun.models.formula.differential import compile_differential
 
         return compile_differential(formula)
-    from freerun.models.formula.compile import compile_formula
+    from freerun.models.formula.difference import compile_difference
 
-    return compile_formula(formula)
+    return compile_difference(formula)

@@ -44,7 +44,7 @@ def check_initial(dynamics: Dynamics, initial: Any) -> InitialRule:
             raise FitError(f'initial="{initial}" is not known; use {", ".join(RULES)} or values')
         return initial
     if not isinstance(initial, Mapping):
-        return _spread(initial, names)
+        return _by_name(initial, names)
     values: dict[str, float] = {}
     spelled = spellings((*dynamics.outputs, *dynamics.inputs))
     for key, given in initial.items():
@@ -57,11 +57,11 @@ def check_initial(dynamics: Dynamics, initial: Any) -> InitialRule:
             raise FitError(
                 f'initial names "{key}", but the states are: {", ".join(names) or "none"}'
             )
-        values |= _spread(given, meant)
+        values |= _by_name(given, meant)
     return values
 
 
-def _spread(given: Any, names: tuple[str, ...]) -> dict[str, float]:
+def _by_name(given: Any, names: tuple[str, ...]) -> dict[str, float]:
     problem = f"initial needs one finite number, or one each for: {', '.join(names)}; got {given!r}"
     try:
         values = np.broadcast_to(np.asarray(given, dtype=float).ravel(), len(names))

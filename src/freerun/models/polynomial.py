@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from numba import cfunc, types
 
-from freerun.models.dynamics import AGE, Dynamics, Tap
+from freerun.models.dynamics import AGE, Dynamics
 from freerun.models.step import Step
+from freerun.models.taps import Tap
 
 # A table opens with the counts of outputs, states per output, terms and columns per term.
 _HEADER = 4

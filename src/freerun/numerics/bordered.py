@@ -46,7 +46,8 @@ class Reduction:
     def node_errors(self, nodes: Indices, cov: Array, noise: float) -> Array:
         """The standard errors of free nodes, from the covariance of p and a residual's variance."""
         errors = np.zeros((len(nodes), self.pivots.shape[1]))
-        _spread(self.gains, self.pivots, self.tangents(nodes[-1] + 1), nodes, cov, noise, errors)
+        tangents = self.tangents(nodes[-1] + 1)
+        _node_errors(self.gains, self.pivots, tangents, nodes, cov, noise, errors)
         return errors
 
 
@@ -284,7 +285,7 @@ def _follow(links: Array, gains: Array, tangents: Array) -> None:
 
 
 @kernel
-def _spread(
+def _node_errors(
     gains: Array,
     pivots: Array,
     tangents: Array,

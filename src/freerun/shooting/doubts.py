@@ -6,13 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.shooting.attempt import Attempt
-from freerun.shooting.joining import GAP_CLOSED
-from freerun.shooting.judge import is_exact, is_white
-from freerun.shooting.plan import Plan
-from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import predict
-from freerun.shooting.starts import START_TOLERANCE
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.search.plan import Plan
+from freerun.shooting.search.starts import START_TOLERANCE
+from freerun.shooting.solver.attempt import GAP_CLOSED, Attempt
+from freerun.shooting.solver.single import fit_one_step
 from freerun.shooting.uncertainty import Uncertainty
 
 # Two estimates this closely correlated, each less than its error from zero, are as good as one.
@@ -103,7 +102,7 @@ def trajectory_doubts(attempt: Attempt, simulated: Array, plan: Plan) -> Iterato
             'this fit to be trusted; use method="multiple" with more segments'
         )
     elif attempt.shooting.is_joined and attempt.gap <= GAP_CLOSED:
-        single = Shooting(attempt.shooting.problem)
+        single = Shooting(attempt.problem)
         if attempt.local.is_chaotic or single.linearise(attempt.end.point).is_sensitive:
             yield (
                 "the model is chaotic or unstable: a plain free run does not retrace the fitted "
@@ -113,14 +112,16 @@ def trajectory_doubts(attempt: Attempt, simulated: Array, plan: Plan) -> Iterato
 
 def noise_doubts(attempt: Attempt, plan: Plan) -> Iterator[str]:
     """Whether the noise drives the equation, where the default fit takes it to be on the output."""
-    problem = attempt.shooting.problem
-    if plan.method != "auto" or plan.text is None or problem.dynamics.is_continuous:
+    problem = attempt.problem
+    if plan.method != "auto" or problem.dynamics.is_continuous:
         return
-    if is_exact(attempt) or (is_white(attempt) and not attempt.shooting.is_joined):
+    if attempt.is_exact or (attempt.is_white() and not attempt.shooting.is_joined):
         return
-    predicted = predict(problem.predictor, attempt.end, plan.budget, START_TOLERANCE)
+    predicted = fit_one_step(
+        Shooting(problem, predicting=True), attempt.end, plan.budget, START_TOLERANCE
+    )
     is_better = predicted.cost * math.exp(PREDICTION_GAIN / problem.count) < attempt.cost
-    if is_better and is_white(predicted):
+    if is_better and predicted.is_white():
         yield (
             "one-step errors are white, and smaller than the free run's: a term is missing, or "
             "noise seems to enter the equation, which can bias this fit by more than its "
@@ -130,7 +131,7 @@ def noise_doubts(attempt: Attempt, plan: Plan) -> Iterator[str]:
 
 def weight_doubts(attempt: Attempt) -> Iterator[str]:
     """Whether equal weights leave an output without a say."""
-    problem = attempt.shooting.problem
+    problem = attempt.problem
     names = problem.dynamics.outputs
     if len(names) == 1 or problem.weights is not None:
         return

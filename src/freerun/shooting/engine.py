@@ -12,14 +12,15 @@ from freerun.models.equation import Equation
 from freerun.models.estimate import Estimate
 from freerun.models.step import drive_row
 from freerun.shooting import doubts
-from freerun.shooting.attempt import Attempt
-from freerun.shooting.bias import chaotic_bias
-from freerun.shooting.choices import choose_and_solve
-from freerun.shooting.kinks import past_kinks
-from freerun.shooting.plan import Plan
-from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.robust import robustly
+from freerun.shooting.chaos.bias import chaotic_bias
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.runner import EquationRunner
+from freerun.shooting.search.choices import choose_and_solve
+from freerun.shooting.search.plan import Plan
+from freerun.shooting.search.robust import robustly
+from freerun.shooting.solver.attempt import Attempt
+from freerun.shooting.solver.kinks import past_kinks
 from freerun.shooting.uncertainty import assess
 
 
@@ -37,7 +38,8 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
         attempt, correction = robustly(attempt, plan)
     shooting, point, end = attempt.shooting, attempt.local.point, attempt.end
     problem = shooting.problem
-    uncertainty, bias = assess(attempt), chaotic_bias(attempt, plan)
+    uncertainty = assess(attempt)
+    bias = chaotic_bias(attempt, plan.budget) if plan.penalty is None else None
     cov = correction * uncertainty.cov
     trajectory = Shooting(problem) if shooting.predicting else shooting
     simulated = trajectory.run(point) if shooting.predicting else attempt.outputs
@@ -82,13 +84,13 @@ def _choices(problem: Problem) -> dict[str, Any]:
 
 
 def _runner(text: str, attempt: Attempt) -> EquationRunner:
-    problem = attempt.shooting.problem
+    problem = attempt.problem
     values = attempt.end.parameters
     if problem.per_record:
         values = values[problem.sharing.slots[0]]
     params = dict(zip(problem.dynamics.parameters, values.tolist(), strict=True))
-    dynamics, known = problem.dynamics, problem.records[0].constants
-    constants = {tap.source: known[tap.source] for tap in dynamics.taps if tap.source in known}
+    dynamics = problem.dynamics
+    constants = dynamics.constants_in(problem.records[0])
     model = Equation(text, params | constants, inputs=dynamics.inputs, outputs=dynamics.outputs)
     rule = problem.rules[0]
     if any(other != rule for other in problem.rules):
@@ -104,7 +106,7 @@ def _by_state(shooting: Shooting, values: Array) -> tuple[dict[str, float], ...]
     names = shooting.problem.dynamics.state_names
     return tuple(
         {name: value for name, value, estimated in zip(names, row, free, strict=True) if estimated}
-        for row, free in zip(values.tolist(), shooting.free.tolist(), strict=True)
+        for row, free in zip(values.tolist(), shooting.free_states.tolist(), strict=True)
     )
 
 

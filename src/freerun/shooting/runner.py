@@ -11,9 +11,10 @@ from freerun.errors import DataError
 from freerun.models.equation import Equation
 from freerun.models.opening import InitialRule
 from freerun.numerics.gauss_newton import Bounds
-from freerun.shooting.attempt import Start
-from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import shoot_once
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.solver.attempt import Start
+from freerun.shooting.solver.single import shoot_once
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class EquationRunner:
         known = problem if warmup is None else problem.head(warmup)
         shooting = Shooting(known, predicting=horizon is not None)
         start = Start(values, known.first_states)
-        if shooting.free.any():
+        if shooting.free_states.any():
             start = shoot_once(shooting, start, None).end
         if horizon is None:
             return Shooting(problem).run(start.point)

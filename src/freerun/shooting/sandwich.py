@@ -14,8 +14,8 @@ from freerun.arrays import Array, Indices
 from freerun.numerics.autoregression import Autoregression, Colouring, fit_autoregression
 from freerun.numerics.bordered import Reduction
 from freerun.numerics.jit import kernel
-from freerun.shooting.attempt import Attempt
-from freerun.shooting.problem import Shooting
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.solver.attempt import Attempt
 
 # The price of a coefficient that chance buys once in a thousand records.
 PROVEN = 10.8

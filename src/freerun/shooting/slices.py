@@ -3,9 +3,10 @@
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.shooting.attempt import Start
-from freerun.shooting.joining import seed_nodes
-from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.solver.attempt import Start
+from freerun.shooting.solver.joining import seed_nodes
 
 
 def costs_along(problem: Problem, points: Array, segments: int) -> Array:

@@ -12,9 +12,9 @@ from freerun.arrays import Array, Mask
 from freerun.numerics.dense import invert_information
 from freerun.numerics.forms import invert
 from freerun.numerics.jit import kernel
-from freerun.shooting.attempt import Attempt
-from freerun.shooting.joining import CLOSED_STRENGTH
 from freerun.shooting.sandwich import sandwich
+from freerun.shooting.solver.attempt import Attempt
+from freerun.shooting.solver.joining import CLOSED_STRENGTH
 
 # A parameter that keeps less of its information than this beside the initial states has none.
 ABSORBED = 1e-12
@@ -42,14 +42,14 @@ def assess(attempt: Attempt) -> Uncertainty:
     if attempt.penalty is not None and attempt.penalty.strength != CLOSED_STRENGTH:
         local = shooting.linearise(local.point, replace(attempt.penalty, strength=CLOSED_STRENGTH))
     reduction = local.chain.reduce()
-    is_free, (size, _) = problem.is_free, reduction.border.shape
+    is_free, (size, _) = problem.free_parameters, reduction.border.shape
     information, inverse = np.zeros((2, size - 1, size - 1))
     undetermined = None
     if not _invert_regular(reduction.border, reduction.scales, is_free, information, inverse):
         inverse, undetermined = invert_information(information)
         inverse, undetermined = inverse * (is_free & is_free[:, None]), undetermined & is_free
 
-    unknowns = np.count_nonzero(is_free) + np.count_nonzero(shooting.free)
+    unknowns = np.count_nonzero(is_free) + np.count_nonzero(shooting.free_states)
     inflation = problem.count / max(problem.count - int(unknowns), 1)
     cov = inflation * sandwich(attempt, reduction, inverse)
     mean_square = inflation * attempt.cost / problem.count

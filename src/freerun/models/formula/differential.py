@@ -24,7 +24,9 @@ from freerun.models.formula.differentiate import (
     Dual,
     Expression,
     apply,
+    are_linear,
     constant,
+    negative,
     select,
     translate,
 )
@@ -82,7 +84,7 @@ class _System:
             if kind != "initial":
                 sides = (self.values[name], limit)
                 switch = self._add_switch(*(sides if kind == "upper" else sides[::-1]))
-                stops.append((name, _negative(switch.mode) if kind == "upper" else switch.mode))
+                stops.append((name, negative(switch.mode) if kind == "upper" else switch.mode))
         lines = mark_corners(self.formula.definitions)
         nodes = [lines[name].value for name in self.states]
         rates = self._translate(nodes, lines, self._within, self._switching, True)
@@ -136,7 +138,7 @@ class _System:
     def _add_switch(self, left: Dual, right: Dual) -> _Switch:
         number = len(self.switches)
         switch = _Switch(
-            guard=apply("+", [left, _negative(right)]),
+            guard=apply("+", [left, negative(right)]),
             size=se.Abs(left.value) + se.Abs(right.value),
             mode=Dual(se.Symbol(f"mode_{number}"), {self.width + 1 + number: ONE}),
             status=se.Symbol(f"status_{number}"),
@@ -161,7 +163,7 @@ class _System:
     def _switching(self, operator: str, operands: Sequence[Dual]) -> Dual:
         first = operands[0]
         if operator == CORNERS["abs"]:
-            return self._corner("abs", [first], constant(0), _negative(first), first)
+            return self._corner("abs", [first], constant(0), negative(first), first)
         if operator == CORNERS["max"]:
             return reduce(lambda a, b: self._corner("max", [a, b], b, b, a), operands)
         if operator == CORNERS["min"]:
@@ -196,10 +198,6 @@ class _System:
         return select(se.Eq(switch.status, TIED), constant(equal), level)
 
 
-def _negative(dual: Dual) -> Dual:
-    return apply("negate", [dual])
-
-
 class _Rates:
     """The right-hand side at samples. It is compiled when first used, as only a search needs it."""
 
@@ -209,10 +207,7 @@ class _Rates:
 
     @cached_property
     def is_linear(self) -> bool:
-        order = self._system.order
-        parameters = set(self._system.unknowns[order:])
-        slopes = (s for row in self._rows for unknown, s in row.slopes.items() if unknown >= order)
-        return not any(slope.free_symbols & parameters for slope in slopes)
+        return are_linear(self._rows, self._system.unknowns, self._system.order)
 
     @cached_property
     def _code(self) -> Code:
@@ -255,6 +250,7 @@ def compile_differential(formula: Formula) -> Dynamics:
         stated=stated,
         is_regression=False,
         rates=_Rates(system),
+        source=formula,
     )
 
 

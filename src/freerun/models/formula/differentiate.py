@@ -110,7 +110,7 @@ def apply(operator: str, operands: Sequence[Dual]) -> Dual:
     if operator in ("^", "sqrt"):
         return _power(first, operands[1] if operator == "^" else constant(0.5))
     if operator == "abs":
-        return apply("max", [first, apply("negate", operands)])
+        return apply("max", [first, negative(first)])
     if operator == "max":
         return reduce(lambda a, b: _switch(a, b, (b, a, a)), operands)
     if operator == "min":
@@ -135,6 +135,18 @@ def select(condition: Expression, then: Dual, otherwise: Dual) -> Dual:
     }
     depth, size = max(then.depth, otherwise.depth), then.size + otherwise.size
     return Dual(_either(condition, then.value, otherwise.value), slopes, depth, size)
+
+
+def negative(dual: Dual) -> Dual:
+    """With the other sign."""
+    return apply("negate", [dual])
+
+
+def are_linear(duals: Sequence[Dual], unknowns: Sequence[Expression], first: int) -> bool:
+    """Whether the unknowns from number `first` on enter linearly, but for moving a switch."""
+    symbols = set(unknowns[first:])
+    slopes = (slope for dual in duals for k, slope in dual.slopes.items() if k >= first)
+    return not any(slope.free_symbols & symbols for slope in slopes)
 
 
 def _either(condition: Expression, then: Expression, otherwise: Expression) -> Expression:

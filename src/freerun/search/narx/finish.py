@@ -14,9 +14,9 @@ from freerun.models.formula.check import Channels
 from freerun.numerics.gauss_newton import Bounds
 from freerun.search.narx.frame import Frame
 from freerun.search.narx.selection import Found, noise_levels
+from freerun.shooting.cost.problem import Problem
 from freerun.shooting.engine import estimate_equation
-from freerun.shooting.problem import Problem
-from freerun.shooting.search import Plan
+from freerun.shooting.search.plan import Plan
 
 # A run that strays this many standard deviations from the record has diverged, finite or not.
 ASTRAY = 100.0
@@ -55,7 +55,7 @@ def finish(
             dynamics, records, rules, limits, weights=weights, meter=found.judge.meter
         )
         if method == "single":
-            problem.first_states = _first_states(finalist, dynamics)
+            problem = problem.begun_at(_first_states(finalist, dynamics))
         return estimate_equation(text, problem, Plan(method, None, start, None))
 
     try:

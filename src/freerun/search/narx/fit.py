@@ -12,7 +12,6 @@ from freerun.data.record import Data
 from freerun.display.progress import Meter
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import check_choice, check_count
-from freerun.estimators.equation import METHODS
 from freerun.models.estimate import Estimate
 from freerun.models.formula.check import MAX_STATES
 from freerun.models.formula.spelling import legend, spellings
@@ -22,6 +21,7 @@ from freerun.search.narx.finish import Finalist, finish
 from freerun.search.narx.frame import frames
 from freerun.search.narx.selection import Found, Selection
 from freerun.search.narx.subset import MOST_TERMS
+from freerun.shooting.search.plan import METHODS
 
 # Each round of the search costs samples x candidates^2: about a second at this many.
 MOST_CANDIDATES = 2000

@@ -13,9 +13,10 @@ from freerun.display.progress import Meter
 from freerun.models.polynomial import Polynomials
 from freerun.numerics.gauss_newton import Bounds, minimise
 from freerun.search.narx.subset import Quadratic
-from freerun.shooting.local import Local, Penalty
-from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.sweep import sweep
+from freerun.shooting.cost.local import Local, Penalty
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.cost.sweep import sweep
 
 # A mean square error, in units of the output's variance, below which a fit counts as exact.
 EXACT = 1e-13

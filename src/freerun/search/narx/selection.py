@@ -18,6 +18,7 @@ from freerun.display.progress import Meter
 from freerun.models.polynomial import Polynomials
 from freerun.search.narx.judge import EXACT, Judge, Model
 from freerun.search.narx.subset import LEAST_GAIN, Choice, Criterion, Quadratic
+from freerun.shooting.solver.attempt import WHITE_CORRELATION
 
 # The search begins on this many samples, and ends on at most that many.
 FIRST_SAMPLES, MOST_SAMPLES = 3000, 100_000
@@ -31,8 +32,6 @@ CHAOTIC_FINALISTS, MOST_ROUNDS = 2, 30
 SECOND_THOUGHTS = 3
 # Steps by which first models are refined before they are compared.
 SEED_ITERATIONS = 3
-# Residuals are coloured if their first correlation is this many standard errors from zero.
-WHITE_CORRELATION = 3.0
 # Colour raises the bars by at most this. More left out terms that helped on held-out data.
 MOST_INFLATION = 3.0
 # However long the record, a term must then remove this share of the cost: lesser ones fit the

@@ -1,27 +1,18 @@
-"""The methods, each from one start: one-step prediction, and single and multiple shooting."""
+"""Single shooting and the one-step fit, each from one start."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from freerun.arrays import Array, Mask
 from freerun.numerics.bordered import NONE_HELD
 from freerun.numerics.gauss_newton import LEAST_DAMPING, MAX_ITERATIONS, TOLERANCE, Bounds, minimise
-from freerun.shooting.attempt import Attempt as Attempt
-from freerun.shooting.attempt import Start as Start
-from freerun.shooting.joining import (
-    FIRST_STRENGTH,
-    close_gaps,
-    descend,
-    seed_nodes,
-    widest,
-)
-from freerun.shooting.joining import GAP_CLOSED as GAP_CLOSED
-from freerun.shooting.joining import ROUGH_ITERATIONS as ROUGH_ITERATIONS
-from freerun.shooting.local import Local, Penalty
-from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.sizes import spread
+from freerun.shooting.cost.local import Local
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.cost.sizes import spread
+from freerun.shooting.solver.attempt import Attempt, Start
+from freerun.shooting.solver.joining import ROUGH_ITERATIONS
 
 # In steps that are not worth taking: one that is as good as linear, and what it may leave to go.
 LINEAR_STEP, LEFT_OVER = 30.0, 3.0
@@ -33,13 +24,6 @@ CANCELLED = 1e-6
 RETREATS = 12
 # A first state beyond its limit starts again this many of its standard deviations inside.
 WITHIN_LIMIT = 0.5
-# A plain run retraces joined segments if its cost is within this factor of theirs.
-RETRACED = 1.05
-# It does so reliably if it magnifies a change of its first state less than this, in the root mean
-# square. Growth on the way counts too, which that over the whole run may hide.
-RETRACEABLE = 1e4
-# Stiff enough that joined segments stay on their branches while the problem changes a little.
-RESUMED_STRENGTH = 1e3
 # Far from a minimum the first steps are cautious, and none changes a parameter by more than e^2.
 APPROACH_DAMPING, APPROACH_TOLERANCE, LONGEST_STRIDE = 1e-2, 1e-3, 2.0
 
@@ -54,7 +38,7 @@ def shoot_once(
     if inside is None:
         return attempt
     again = _descend_once(shooting, inside, left, tolerance)
-    again = replace(again, iterations=attempt.iterations + again.iterations)
+    again = again.after(attempt.iterations)
     return again if again.cost < attempt.cost else attempt
 
 
@@ -77,10 +61,12 @@ def finish(shooting: Shooting, start: Start, budget: int | None, tolerance: floa
     if cost < near.cost and is_near:
         return ended
     again = shoot_once(shooting, (ended if cost < near.cost else near).end, None, tolerance)
-    return replace(again, iterations=near.iterations + again.iterations)
+    return again.after(near.iterations)
 
 
-def predict(predictor: Shooting, start: Start, budget: int | None, tolerance: float) -> Attempt:
+def fit_one_step(
+    predictor: Shooting, start: Start, budget: int | None, tolerance: float
+) -> Attempt:
     """`shoot_once` on one-step errors. Where they are linear, it takes one step on trust."""
     problem = predictor.problem
     if problem.is_regression and problem.bounds is None and budget is None:
@@ -106,7 +92,7 @@ def _within_limits(attempt: Attempt) -> Start | None:
         return None
     first = attempt.end.first_states
     slopes = attempt.local.chain.moments.diagonal(axis1=1, axis2=2)[:, : first.shape[1]]
-    is_idle = shooting.free & (slopes == 0)
+    is_idle = shooting.free_states & (slopes == 0)
     if not is_idle.any():
         return None
     path = shooting.states(attempt.local.point)
@@ -156,7 +142,7 @@ def shoot_from_rest(shooting: Shooting, start: Start, budget: int | None) -> Att
     limits = Bounds(np.where(waits, held, lower), np.where(waits, held, upper))
     first = shoot_once(Shooting(problem.altered(limits=limits)), start, budget, APPROACH_TOLERANCE)
     ended = shoot_once(shooting, first.end, None if budget is None else budget - first.iterations)
-    return replace(ended, iterations=first.iterations + ended.iterations)
+    return ended.after(first.iterations)
 
 
 def approach(shooting: Shooting, start: Start, budget: int | None, tolerance: float) -> Attempt:
@@ -175,7 +161,7 @@ def approach(shooting: Shooting, start: Start, budget: int | None, tolerance: fl
     near = Attempt(shooting, rough.local.local, rough.iterations, False)
     left = ROUGH_ITERATIONS if budget is None else budget - rough.iterations
     ended = shoot_once(shooting, near.end, left, tolerance)
-    return replace(ended, iterations=rough.iterations + ended.iterations)
+    return ended.after(rough.iterations)
 
 
 @dataclass(frozen=True)
@@ -205,57 +191,3 @@ class _ByFactors:
                 share = float(step[i]) / value
                 step[i] = value * math.expm1(max(min(share, LONGEST_STRIDE), -LONGEST_STRIDE))
         return step, predicted
-
-
-def shoot_segments(
-    problem: Problem, segments: int, start: Start, budget: int | None, ceiling: float = math.inf
-) -> Attempt:
-    """Multiple shooting, with the gaps closed. `budget` counts the trials of all stages.
-
-    Closing the gaps raises the cost, so the attempt is given up once that is above `ceiling`.
-    """
-    shooting = Shooting(problem, problem.divide(segments))
-    if not shooting.is_joined:
-        return shoot_once(shooting, start, budget)
-    return close_gaps(shooting, *seed_nodes(shooting, start), FIRST_STRENGTH, budget, ceiling)
-
-
-def as_single(attempt: Attempt, budget: int | None) -> Attempt:
-    """The same trajectory as one segment, where a plain run can follow it."""
-    single = Shooting(attempt.shooting.problem)
-    local = single.linearise(attempt.end.point)
-    if not local.cost <= RETRACED * attempt.cost + single.problem.floor / GAP_CLOSED:
-        return attempt
-    if attempt.penalty is not None:
-        unit = attempt.penalty.unit
-        squares = local.chain.moments.diagonal(axis1=1, axis2=2)[:, : len(unit)]
-        if (squares > RETRACEABLE**2 * single.problem.count * unit).any():
-            return attempt
-    return attempt if local.is_sensitive else shoot_once(single, attempt.end, budget)
-
-
-def resume(problem: Problem, attempt: Attempt, budget: int | None) -> Attempt:
-    """Carry an attempt over to the same samples under other weights, holds or effort."""
-    before = attempt.shooting
-    shooting = Shooting(problem, before.edges, predicting=before.predicting)
-    if not shooting.is_joined:
-        return shoot_once(shooting, attempt.end, budget)
-    point = attempt.local.point
-    return close_gaps(shooting, point, before.states(point), RESUMED_STRENGTH, budget)
-
-
-def shoot_penalised(
-    problem: Problem, segments: int, start: Start, budget: int | None, strength: float
-) -> Attempt:
-    """The paper's method: one fixed price on the squared gaps, in the states' own units."""
-    shooting = Shooting(problem, problem.divide(segments))
-    if not shooting.is_joined:
-        return shoot_once(shooting, start, budget)
-    point, path = seed_nodes(shooting, start)
-    penalty = Penalty(strength, np.ones(path.shape[1]))
-    trials = MAX_ITERATIONS if budget is None else budget
-    found = descend(shooting, point, penalty, trials, TOLERANCE)
-    local, gap = found.local.local, math.inf
-    if math.isfinite(local.cost):
-        gap = widest(local, spread(shooting.states(local.point)))
-    return Attempt(shooting, local, found.iterations, found.converged, gap, penalty)

@@ -23,8 +23,16 @@ from freerun.arrays import Array
 from freerun.numerics.forms import pull_back, relax
 from freerun.numerics.jit import borrowing_kernel, inlined
 from freerun.numerics.unrolled import Constant, constant, scratch
-from freerun.shooting.problem import Problem
-from freerun.shooting.tracking import MOST_AXES, REACH, Scene, Track, precision_of, take_step, track
+from freerun.shooting.chaos.tracking import (
+    MOST_AXES,
+    REACH,
+    Scene,
+    Track,
+    precision_of,
+    take_step,
+    track,
+)
+from freerun.shooting.cost.problem import Problem
 
 # The most rivals, and how far one may trail the best: the past seldom makes up more than that.
 RIVALS, MARGIN = 16, 15.0

@@ -8,12 +8,12 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.data.experiments import stated_holds
 from freerun.data.record import Data
-from freerun.shooting.attempt import Attempt
-from freerun.shooting.judge import EXACT
-from freerun.shooting.plan import Plan
-from freerun.shooting.problem import Problem
-from freerun.shooting.search import repaired, solve
-from freerun.shooting.solve import resume
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.search.methods import solve
+from freerun.shooting.search.plan import Plan
+from freerun.shooting.search.segmenting import on_best_branches
+from freerun.shooting.solver.attempt import EXACT, Attempt
+from freerun.shooting.solver.multiple import resume
 
 # A ramp is clearly better when it lowers the cost by this many noise variances, which chance
 # does once in a hundred records with three more unknowns. Under coloured errors it takes more,
@@ -59,7 +59,7 @@ def _refit(problem: Problem, attempt: Attempt, plan: Plan) -> Attempt:
 
 
 def _is_clearly_better(ramped: Attempt, held: Attempt) -> bool:
-    problem = ramped.shooting.problem
+    problem = ramped.problem
     memory = max(0.0, *(each.correlations[0] for each in ramped.residuals))
     chance = CLEAR_VARIANCES / problem.count
     price = max(chance, min(chance * (1 + memory) / max(1 - memory, 1e-6), WORTHWHILE))
@@ -69,7 +69,7 @@ def _is_clearly_better(ramped: Attempt, held: Attempt) -> bool:
 def _reweighed(attempt: Attempt, plan: Plan) -> Attempt:
     """Maximum likelihood with an unknown variance per output: fit and reweigh by turns."""
     for _ in range(REWEIGHINGS):
-        problem = attempt.shooting.problem
+        problem = attempt.problem
         weights = _inverse_noise(attempt)
         if problem.weights is not None and np.allclose(weights, problem.weights, SETTLED, 0):
             break
@@ -77,17 +77,16 @@ def _reweighed(attempt: Attempt, plan: Plan) -> Attempt:
         if math.isinf(following.cost):
             break
         attempt = following
-    return repaired(attempt, plan) if plan.penalty is None else attempt
+    return on_best_branches(attempt, plan) if plan.penalty is None else attempt
 
 
 def _inverse_noise(attempt: Attempt) -> Array:
-    problem = attempt.shooting.problem
+    problem = attempt.problem
     squares = (attempt.outputs - problem.samples.measured) ** 2
     counts = (problem.samples.weights > 0).sum(axis=0)
     # Each output gives up its share of the unknowns. Without that, one with few samples would
     # be fitted ever more closely and weigh ever more.
-    unknowns = problem.is_free.sum() + problem.free.sum()
-    left = np.maximum(counts - unknowns / len(counts), 1.0)
+    left = np.maximum(counts - problem.unknowns / len(counts), 1.0)
     noise = np.maximum(
         np.sqrt(np.nansum(squares, axis=0) / left), LEAST_NOISE * problem.output_spreads
     )

@@ -15,27 +15,22 @@ from functools import cached_property
 
 import numpy as np
 
-from freerun.models.formula.check import Channels, check
 from freerun.numerics.gauss_newton import TOLERANCE
-from freerun.shooting.attempt import Attempt, Start
-from freerun.shooting.coarse import COARSE_GAP, COARSE_TOLERANCE, coarse_error, coarsened, polish
-from freerun.shooting.growth import is_aliased, segment_count
-from freerun.shooting.joining import GAP_CLOSED, ROUGH_ITERATIONS
-from freerun.shooting.judge import best_of, is_white
-from freerun.shooting.magnitudes import has_frequency
-from freerun.shooting.plan import Plan
-from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.settling import MEASUREMENTS_EACH, is_seen, is_settled
-from freerun.shooting.shortcut import shortcut
-from freerun.shooting.smoothing import smoothed, time_scale
-from freerun.shooting.solve import (
-    approach,
-    as_single,
-    resume,
-    shoot_once,
-    shoot_segments,
-)
-from freerun.shooting.starts import SAME_COST, START_TOLERANCE, scaled_design
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.search.growth import is_aliased, segment_count
+from freerun.shooting.search.judge import best_of
+from freerun.shooting.search.magnitudes import has_frequency
+from freerun.shooting.search.plan import Plan
+from freerun.shooting.search.settling import MEASUREMENTS_EACH, is_seen, is_settled
+from freerun.shooting.search.smoothing import smoothed, time_scale
+from freerun.shooting.search.starts import SAME_COST, START_TOLERANCE, scaled_design
+from freerun.shooting.solver.attempt import GAP_CLOSED, MISFIT_CORRELATION, Attempt, Start
+from freerun.shooting.solver.coarse import COARSE_GAP, COARSE_TOLERANCE, coarse_error, polish
+from freerun.shooting.solver.joining import ROUGH_ITERATIONS
+from freerun.shooting.solver.multiple import as_single, resume, shoot_segments
+from freerun.shooting.solver.shortcut import shortcut
+from freerun.shooting.solver.single import approach, shoot_once
 
 # Starts in each round. The first alone settles most fits.
 ROUNDS = (1, 3, 4, 8, 8, 8, 16)
@@ -58,16 +53,11 @@ LAST_TRIALS = 5
 HOPELESS = 1.5
 # A guess gets this share of the integrator's steps: still more than a period between samples.
 TRIAL_EFFORT = 0.1
-# A finish stops when its next step is this share of a standard error.
-PRECISION = 1e-3
 # A coarse attempt may yet be the best if it costs no more than this many times the best.
 CONTENDING = 1.1
 # Outputs whose spreads differ by this factor count a hundredfold apart. Up to the second factor,
 # the valleys are mild enough for a start to be tried on the problem as it is.
 UNEQUAL, SWAMPED = 10.0, 100.0
-# Weights can move the best minimum elsewhere only if the model does not suit the data. That shows
-# in a correlation of the residuals beyond this many standard errors, which chance never gives.
-MISFIT_CORRELATION = 5.0
 
 
 def search_flow(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
@@ -77,7 +67,7 @@ def search_flow(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
     if problem.weights is not None or max(spreads) < UNEQUAL * min(spreads):
         return Explorer(problem, plan).search(given)
     # What only a small output decides has a smaller error than the cost suggests.
-    tolerance = max(TOLERANCE, (PRECISION * min(spreads) / max(spreads)) ** 2 / problem.count)
+    tolerance = max(TOLERANCE, problem.tolerance * (min(spreads) / max(spreads)) ** 2)
     if given is not None and max(spreads) < SWAMPED * min(spreads):
         direct = Explorer(problem, plan, tolerance).settle_at_once(given)
         if direct is not None:
@@ -85,12 +75,13 @@ def search_flow(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
     level = Explorer(problem.altered(weights=np.nan_to_num(1 / sizes)), plan).search(given)
     attempts = []
     if level.cost < math.inf:
-        rough = resume(coarsened(problem), level, plan.budget)
+        rough = resume(problem.coarsened(), level, plan.budget)
         attempts.append(polish(problem, rough, plan.budget, ROUGH_ITERATIONS, tolerance))
         # A flat valley can lead to where only the coarse integration has steps enough.
         if not attempts[0].cost <= CONTENDING * rough.cost + coarse_error(problem):
             attempts.append(resume(problem, level, plan.budget))
-    if not (attempts and is_white(level, MISFIT_CORRELATION)):
+    # Weights can move the best minimum elsewhere only if the model does not suit the data.
+    if not (attempts and level.is_white(MISFIT_CORRELATION)):
         attempts.append(Explorer(problem, plan, tolerance).search(given))
     return best_of(attempts)
 
@@ -100,7 +91,7 @@ class Explorer:
 
     def __init__(self, problem: Problem, plan: Plan, tolerance: float | None = None) -> None:
         self._full, self.plan = problem, plan
-        self._tolerance = tolerance or PRECISION**2 / problem.count
+        self._tolerance = tolerance or problem.tolerance
         self._ceiling = math.inf
         self._patience = PATIENCE
         self._steps = max(MOST_STEPS, STEPS_PER_SAMPLE * problem.length)
@@ -155,12 +146,12 @@ class Explorer:
 
     @cached_property
     def _quick(self) -> Problem:
-        return coarsened(self._full, TRIAL_EFFORT)
+        return self._full.coarsened(TRIAL_EFFORT)
 
     @cached_property
     def _smooth(self) -> Problem:
         smooth = self._full.altered(records=list(map(smoothed, self._full.records)))
-        return coarsened(smooth, TRIAL_EFFORT)
+        return smooth.coarsened(TRIAL_EFFORT)
 
     @cached_property
     def _time_scale(self) -> float:
@@ -173,20 +164,18 @@ class Explorer:
         The cost has a minimum for every turn that a wrong frequency gains or loses in the record.
         """
         smooth, dynamics, heads = self._smooth, self._full.dynamics, list[Problem]()
-        if self.plan.text and any(tap.source == "t" for tap in dynamics.taps):
+        if any(tap.source == "t" for tap in dynamics.taps) and has_frequency(dynamics.formula):
             first = smooth.records[0]
-            channels = Channels(first.inputs, first.outputs, tuple(first.constants))
-            if has_frequency(check(self.plan.text, channels)):
-                length = int(first.t.searchsorted(first.start + FIRST_RADIANS * self._time_scale))
-                length = max(length, MEASUREMENTS_EACH * len(smooth.names))
-                while length < len(first):
-                    heads.append(coarsened(smooth.head(length), TRIAL_EFFORT))
-                    length *= 2
-        return [problem.predictor for problem in (*heads, smooth)]
+            length = int(first.t.searchsorted(first.start + FIRST_RADIANS * self._time_scale))
+            length = max(length, MEASUREMENTS_EACH * len(smooth.names))
+            while length < len(first):
+                heads.append(smooth.head(length).coarsened(TRIAL_EFFORT))
+                length *= 2
+        return [Shooting(problem, predicting=True) for problem in (*heads, smooth)]
 
     @cached_property
     def _design(self) -> Iterator[Start]:
-        return scaled_design(self._full, self.plan.text or "", self._time_scale)
+        return scaled_design(self._full, self._time_scale)
 
     def _attempts(self, given: Start | None) -> Iterator[tuple[Attempt, bool]]:
         """Each with whether it began from a guess, and not from the user's start."""
@@ -197,7 +186,7 @@ class Explorer:
     def _from_given(self, given: Start) -> Iterator[Attempt]:
         if short := self._shortcut(given):
             yield short
-        coarse, budget = coarsened(self._full), self.plan.budget
+        coarse, budget = self._full.coarsened(), self.plan.budget
         if self.plan.segments is None:
             with self._full.work.limited(self._steps):
                 rough = shoot_once(Shooting(coarse), given, budget, COARSE_TOLERANCE)
@@ -237,7 +226,7 @@ class Explorer:
             seen = (math.isclose(fit.cost, cost, rel_tol=SAME_COST) for cost in self._followed)
             if fit.cost < math.inf and not any(seen) and not is_aliased(fit):
                 self._followed.append(fit.cost)
-                states = np.where(problem.free, fit.end.first_states, problem.first_states)
+                states = np.where(problem.free_states, fit.end.first_states, problem.first_states)
                 found.append(Start(fit.end.parameters, states))
         return found
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.models.formula.check import Channels, check
 from freerun.numerics.gauss_newton import Bounds
-from freerun.shooting.attempt import Attempt, Start
-from freerun.shooting.magnitudes import balance
-from freerun.shooting.problem import Problem
-from freerun.shooting.solve import approach, predict, shoot_once
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.search.magnitudes import balance
+from freerun.shooting.solver.attempt import Attempt, Start
+from freerun.shooting.solver.single import approach, fit_one_step, shoot_once
 
 DESIGN_SIZE, SCALED_STARTS = 12, 4
 # The design's magnitudes span this many powers of ten on each side of one.
@@ -41,16 +41,16 @@ def design(problem: Problem) -> Iterator[Array]:
         yield _within(signs * 10 ** (reach * (2 * size - 1)), lower, upper, size)
 
 
-def scaled_design(problem: Problem, text: str, time: float) -> Iterator[Start]:
+def scaled_design(problem: Problem, time: float) -> Iterator[Start]:
     """An endless spread of starts around the sizes at which the formula balances on these data."""
     lower, upper = problem.limits.lower, problem.limits.upper
-    first = problem.records[0]
-    formula = check(text, Channels(first.inputs, first.outputs, tuple(first.constants)))
     known = _known_sizes(problem)
-    magnitudes = balance(formula, known)
+    magnitudes = balance(problem.dynamics.formula, known)
     parameters = [problem.dynamics.parameters[k] for k in problem.sharing.origins]
     signals = [signal for signal, _ in problem.dynamics.states]
-    is_hidden = problem.free & ~np.isin(np.arange(len(signals)), list(problem.measuring))
+    is_hidden = problem.free_states & ~np.isin(
+        np.arange(len(signals)), list(problem.measured_states)
+    )
     count = len(parameters)
     strides = _strides(count + len(signals) + 1)
     for index in itertools.count():
@@ -70,11 +70,10 @@ def scaled_design(problem: Problem, text: str, time: float) -> Iterator[Start]:
         yield Start(_within(values, lower, upper, shares[:count]), states)
 
 
-def scaled_starts(problem: Problem, text: str | None) -> Iterator[Start]:
+def scaled_starts(problem: Problem) -> Iterator[Start]:
     """The first of `scaled_design` for difference equations, in which `t` spans the record."""
-    if text is not None:
-        span = float(np.abs(problem.records[0].t).max()) or 1.0
-        yield from itertools.islice(scaled_design(problem, text, span), SCALED_STARTS)
+    span = float(np.abs(problem.records[0].t).max()) or 1.0
+    return itertools.islice(scaled_design(problem, span), SCALED_STARTS)
 
 
 def _known_sizes(problem: Problem) -> dict[str, float]:
@@ -118,14 +117,11 @@ def _within(values: Array, lower: Array, upper: Array, share: Array | float) -> 
 
 
 def one_step_fits(
-    problem: Problem,
-    text: str | None,
-    budget: int | None = None,
-    tolerance: float = START_TOLERANCE,
+    problem: Problem, budget: int | None = None, tolerance: float = START_TOLERANCE
 ) -> list[Attempt]:
-    """The distinct minima of the one-step error, best first. `text` adds starts on its scale."""
-    predictor = problem.predictor
-    fit_from = predict if tolerance >= START_TOLERANCE else shoot_once
+    """The distinct minima of the one-step error, best first."""
+    predictor = Shooting(problem, predicting=True)
+    fit_from = fit_one_step if tolerance >= START_TOLERANCE else shoot_once
     fits = []
     for parameters in design(problem):
         fits.append(fit_from(predictor, Start(parameters, problem.first_states), budget, tolerance))
@@ -134,7 +130,7 @@ def one_step_fits(
         if fits[-1].cost <= problem.floor:
             break
     else:
-        for start in scaled_starts(problem, text):
+        for start in scaled_starts(problem):
             fits.append(approach(predictor, start, budget, tolerance))
     distinct: list[Attempt] = []
     for fit in fits:
@@ -148,7 +144,7 @@ def given_start(
 ) -> Start:
     """The user's values, with the parameters that they leave out guessed around them."""
     given = np.array([values.get(name, math.nan) for name in problem.names])
-    is_open = np.isnan(given) & problem.is_free
+    is_open = np.isnan(given) & problem.free_parameters
     lower = np.where(np.isnan(given), problem.limits.lower, given)
     if not is_open.any():
         return Start(problem.limits.clip(lower), problem.first_states)

@@ -7,8 +7,8 @@ from scipy.optimize import least_squares
 
 import freerun as fr
 from benchmarks import reliability_chaos
-from freerun.shooting import problem
-from freerun.shooting.work import Work
+from freerun.shooting.cost import problem
+from freerun.shooting.cost.work import Work
 
 CYCLE = "x' = a*x - b*x*y; y' = c*x*y - d*y"
 TRUTH = {"a": 1.2, "b": 0.6, "c": 0.3, "d": 0.8}

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+METHODS = ("auto", "one-step", "single", "multiple")
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -14,5 +16,4 @@ class Plan:
     budget: int | None
     penalty: float | None = None  # a fixed price on gaps, which are then left open
     reweigh: bool = False  # whether each output's weight is estimated from its noise
-    text: str | None = None  # the formula, where sizes for a start may be read from it
     loss: str = "squared"

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.shooting.attempt import Attempt, Start
-from freerun.shooting.joining import seed_nodes
-from freerun.shooting.problem import Problem, Shooting
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.solver.attempt import Attempt, Start
+from freerun.shooting.solver.joining import seed_nodes
 
 # A segment may magnify an error this much, or turn it through this angle, and stay near linear.
 SEGMENT_GROWTH, SEGMENT_TURN = 2.0, 1.0
@@ -17,11 +18,6 @@ LEAST_SEGMENTS = 16
 JUDGED, TYPICAL = 64, 0.9
 # A mode that decays by this many time constants in a sample is gone before it can pose as slow.
 FADED = 3.0
-
-
-def is_chaotic(attempt: Attempt) -> bool:
-    """Whether the joined segments together magnify an error more than one run could bear."""
-    return attempt.shooting.is_joined and attempt.local.is_chaotic
 
 
 def segment_count(problem: Problem, start: Start) -> int:
@@ -50,7 +46,7 @@ def is_aliased(attempt: Attempt) -> bool:
 
     Such a model has a slow twin with nearly the same samples, and may even fit a little better.
     """
-    problem = attempt.shooting.problem
+    problem = attempt.problem
     rates = problem.dynamics.rates
     steps = [record.dt or np.diff(record.t).min() for record in problem.records if len(record) > 1]
     if rates is None or not steps or math.isinf(attempt.cost):

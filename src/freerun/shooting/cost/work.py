@@ -4,12 +4,9 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from freerun.arrays import Array
-
-if TYPE_CHECKING:
-    from freerun.shooting.local import Local
+from freerun.shooting.cost.local import Local
 
 
 class Work:
@@ -32,13 +29,13 @@ class Work:
         finally:
             self._limit = before
 
-    def rationed(self, linearise: Callable[[Array], "Local"]) -> Callable[[Array], "Local"]:
+    def rationed(self, linearise: Callable[[Array], Local]) -> Callable[[Array], Local]:
         """For one descent. Its start is always run; trials past the limit fail at no cost."""
         if math.isinf(self._limit):
             return linearise
         first: Local | None = None
 
-        def run(point: Array) -> "Local":
+        def run(point: Array) -> Local:
             nonlocal first
             if first is None:
                 first = linearise(point)

@@ -8,12 +8,9 @@ from freerun.arrays import Array, Mask
 from freerun.numerics.dense import LEAST_INFORMATION
 from freerun.numerics.forms import invert
 from freerun.numerics.jit import kernel
-from freerun.shooting.attempt import Attempt
-from freerun.shooting.growth import is_chaotic
-from freerun.shooting.joining import GAP_CLOSED
-from freerun.shooting.judge import is_white
-from freerun.shooting.problem import Problem
-from freerun.shooting.starts import SAME_COST
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.search.starts import SAME_COST
+from freerun.shooting.solver.attempt import GAP_CLOSED, Attempt
 
 # Whiteness proves little on fewer measurements, or with a state that nothing measures. The best
 # minimum must then be reached several times, and more often still if it leaves colour.
@@ -31,39 +28,38 @@ SNUG, OFTEN, MEASUREMENTS_EACH = 0.01, 6, 4
 
 def is_seen(problem: Problem) -> bool:
     """Whether every state is measured directly."""
-    return len(problem.measuring) == len(problem.dynamics.states)
+    return len(problem.measured_states) == len(problem.dynamics.states)
 
 
 def is_settled(best: Attempt, attempts: list[Attempt]) -> bool:
     """Whether no further attempt is likely to beat the best of these."""
-    problem = best.shooting.problem
+    problem = best.problem
     share = best.cost / (problem.output_variance * problem.count)
     if share <= INTEGRATION_ERROR and best.gap <= GAP_CLOSED:
         return True
     if not best.is_sound:
         return False
     hits = sum(math.isclose(each.cost, best.cost, rel_tol=SAME_COST) for each in attempts)
-    if not is_white(best) or not _is_sharp(best):
+    if not best.is_white() or not _is_sharp(best):
         return hits >= COLOURED_HITS and len(attempts) > 2 * COLOURED_HITS
-    is_telling = problem.count >= TELLING_COUNT and (is_seen(problem) or is_chaotic(best))
+    is_telling = problem.count >= TELLING_COUNT and (is_seen(problem) or best.is_chaotic)
     return is_telling or hits >= WHITE_HITS or (share <= SNUG and _is_pinned(best))
 
 
 def _is_pinned(attempt: Attempt) -> bool:
     """Whether the measurements, though few, leave a snug fit no room."""
-    problem = attempt.shooting.problem
+    problem = attempt.problem
     rates = problem.dynamics.rates
     if not (is_seen(problem) and rates is not None and rates.is_linear):
         return False
-    unknowns = np.count_nonzero(problem.is_free) + np.count_nonzero(problem.free)
-    least = min(attempt.residuals[output].count for output in problem.measuring.values())
-    return bool(problem.count >= MEASUREMENTS_EACH * unknowns) and least >= OFTEN
+    least = min(attempt.residuals[output].count for output in problem.measured_states.values())
+    return problem.count >= MEASUREMENTS_EACH * problem.unknowns and least >= OFTEN
 
 
 def _is_sharp(attempt: Attempt) -> bool:
-    problem, information = attempt.shooting.problem, attempt.local.chain.reduce().border
+    problem, information = attempt.problem, attempt.local.chain.reduce().border
     mean_square = attempt.cost / problem.count
-    return _are_sharp(information, mean_square, attempt.end.parameters, problem.is_free)
+    return _are_sharp(information, mean_square, attempt.end.parameters, problem.free_parameters)
 
 
 @kernel

@@ -6,10 +6,10 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.numerics.robust import reweigh, robust_factors, variance_correction
-from freerun.shooting.attempt import Attempt
-from freerun.shooting.choices import choose_and_solve
-from freerun.shooting.plan import Plan
-from freerun.shooting.solve import resume
+from freerun.shooting.search.choices import choose_and_solve
+from freerun.shooting.search.plan import Plan
+from freerun.shooting.solver.attempt import Attempt
+from freerun.shooting.solver.multiple import resume
 
 # Samples trusted less than this are left out of the second search, whose starts read the data.
 DISTRUSTED = 0.45
@@ -17,7 +17,7 @@ DISTRUSTED = 0.45
 
 def robustly(attempt: Attempt, plan: Plan) -> tuple[Attempt, float]:
     """The minimum of `plan.loss` from a least-squares fit, and the factor on its covariance."""
-    plain = attempt.shooting.problem
+    plain = attempt.problem
 
     def errors(fitted: Attempt) -> Array:
         return plain.residuals(fitted.outputs)

@@ -11,7 +11,7 @@ from freerun.numerics.bordered import NO_ROWS, Chain
 from freerun.numerics.gauss_newton import LEAST_DAMPING
 from freerun.numerics.jit import kernel
 from freerun.numerics.unrolled import Constant, constant
-from freerun.shooting.sweep import NO_SLOPES, Sweep
+from freerun.shooting.cost.sweep import NO_SLOPES, Sweep
 
 # Normal equations square a segment's growth, so beyond this they have few digits left.
 MOST_GROWTH = 1e5

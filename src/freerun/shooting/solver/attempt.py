@@ -7,9 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.shooting.local import Local, Penalty
-from freerun.shooting.problem import Shooting
-from freerun.shooting.residuals import Residuals, summarise
+from freerun.shooting.cost.local import Local, Penalty
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.residuals import Residuals, summarise
+from freerun.shooting.cost.segments import Shooting
+
+# In standard deviations of the state: the widest gap that still counts as joined.
+GAP_CLOSED = 1e-8
+# A cost within this many rounding floors is an exact fit.
+EXACT = 1e6
+# In standard errors of the residuals' lag-one correlation: the most that white ones have, and what
+# chance never gives.
+WHITE_CORRELATION, MISFIT_CORRELATION = 3.0, 5.0
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,11 @@ class Attempt:
     folds: int | None = None  # that it passes near, once its branches have been chosen
 
     @property
+    def problem(self) -> Problem:
+        """What was fitted."""
+        return self.shooting.problem
+
+    @property
     def cost(self) -> float:
         """The sum of squared residuals; inf if the model could not be run."""
         return self.local.misfit if math.isfinite(self.local.cost) else math.inf
@@ -47,6 +61,26 @@ class Attempt:
         """Converged, with segments short enough for that to mean something."""
         return self.converged and not self.local.is_sensitive
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether only rounding is left."""
+        return self.cost <= EXACT * self.problem.floor
+
+    @property
+    def is_chaotic(self) -> bool:
+        """Whether the joined segments together magnify an error more than one run could bear."""
+        return self.shooting.is_joined and self.local.is_chaotic
+
+    def is_white(self, limit: float = WHITE_CORRELATION) -> bool:
+        """Whether nothing is left in the residuals that another minimum could explain."""
+        return self.is_exact or all(
+            abs(each.correlations[0]) * math.sqrt(each.count) <= limit for each in self.residuals
+        )
+
+    def after(self, iterations: int) -> "Attempt":
+        """With the iterations that led to its start counted in."""
+        return replace(self, iterations=iterations + self.iterations)
+
     @cached_property
     def outputs(self) -> Array:
         """The fitted outputs at every sample."""
@@ -55,7 +89,7 @@ class Attempt:
     @cached_property
     def residuals(self) -> list[Residuals]:
         """For each output."""
-        return summarise(self.outputs, self.shooting.problem.samples)
+        return summarise(self.outputs, self.problem.samples)
 
     @cached_property
     def end(self) -> Start:

@@ -13,10 +13,11 @@ from functools import lru_cache
 import numpy as np
 
 from freerun.arrays import Array, frozen
-from freerun.shooting.attempt import Attempt
-from freerun.shooting.chaos import STRENGTHS, on_branches
-from freerun.shooting.growth import is_chaotic
-from freerun.shooting.joining import (
+from freerun.shooting.chaos.turns import STRENGTHS, on_branches
+from freerun.shooting.cost.local import Penalty
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.solver.attempt import Attempt
+from freerun.shooting.solver.joining import (
     NARROW_GAP,
     close_gaps,
     curvature_at,
@@ -24,14 +25,12 @@ from freerun.shooting.joining import (
     stiffened,
     widest,
 )
-from freerun.shooting.local import Penalty
-from freerun.shooting.plan import Plan
-from freerun.shooting.problem import Shooting
-from freerun.shooting.search import SEARCH_LENGTH
 
 # On the logistic and Henon maps the bias reached the standard error when the noise's share of the
 # signal, times the root of the number of samples, was above one.
 LEAST_EXPOSURE = 1.0
+# The bias is the same at any length, so a longer record is refitted on this many samples.
+REFIT_LENGTH = 2000
 # After so many of Newton's steps a refit is well within its own scatter.
 REFIT_STEPS = 3
 # The fit already offers more choice than the truth, so refits lean less than it did: on the
@@ -39,12 +38,12 @@ REFIT_STEPS = 3
 SHORTFALL = 1.5
 
 
-def chaotic_bias(attempt: Attempt, plan: Plan) -> Array | None:
+def chaotic_bias(attempt: Attempt, budget: int | None) -> Array | None:
     """By how much each parameter is likely to be too large, or None where that is no concern."""
-    problem, penalty = attempt.shooting.problem, attempt.penalty
-    if penalty is None or plan.penalty is not None or not attempt.converged:
+    problem, penalty = attempt.problem, attempt.penalty
+    if penalty is None or not attempt.converged:
         return None
-    if attempt.cost < LEAST_EXPOSURE**2 * problem.output_variance or not is_chaotic(attempt):
+    if attempt.cost < LEAST_EXPOSURE**2 * problem.output_variance or not attempt.is_chaotic:
         return None
     errors = attempt.outputs - problem.samples.measured
     sizes = np.array([_root_mean_square(column[column == column]) for column in errors.T])
@@ -65,7 +64,7 @@ def chaotic_bias(attempt: Attempt, plan: Plan) -> Array | None:
                 again, truth, penalty, attempt.cost / problem.count, is_final=False
             )
             start = truth if chosen is None else chosen[0]
-        refitted = _refit(again, start, penalty, plan.budget)
+        refitted = _refit(again, start, penalty, budget)
         if refitted is None:
             return None
         total += refitted
@@ -73,11 +72,11 @@ def chaotic_bias(attempt: Attempt, plan: Plan) -> Array | None:
 
 
 def _head(attempt: Attempt) -> tuple[Shooting, Array, Array]:
-    """The segments, the point and the outputs, on as much of each record as a search takes."""
-    shooting, problem = attempt.shooting, attempt.shooting.problem
-    if max(map(len, problem.records)) <= SEARCH_LENGTH:
+    """The segments, the point and the outputs, on as much of each record as is refitted."""
+    shooting, problem = attempt.shooting, attempt.problem
+    if max(map(len, problem.records)) <= REFIT_LENGTH:
         return shooting, attempt.local.point, attempt.outputs
-    head = problem.head(SEARCH_LENGTH)
+    head = problem.head(REFIT_LENGTH)
     kept = np.arange(head.length) + (problem.edges - head.edges)[:-1].repeat(np.diff(head.edges))
     edges = head.divide(max(shooting.segments * head.length // problem.length, 1))
     shorter = Shooting(head, edges, unrolled=shooting.unrolled)

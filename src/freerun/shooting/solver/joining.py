@@ -23,15 +23,15 @@ from freerun.numerics.gauss_newton import (
     minimise,
 )
 from freerun.numerics.jit import kernel
-from freerun.shooting.attempt import Attempt, Start
-from freerun.shooting.local import Local, Penalty
-from freerun.shooting.problem import Shooting
-from freerun.shooting.sizes import spread
+from freerun.shooting.cost.local import Local, Penalty
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.cost.sizes import spread
+from freerun.shooting.solver.attempt import GAP_CLOSED, Attempt, Start
 
 # At first a gap counts as much as a residual. Larger factors jump to worse minima on chaotic maps.
 FIRST_STRENGTH, STIFFENING, MOST_STRENGTH = 1.0, 5.0, 1e16
-# In standard deviations of the state: what the stages aim for, and what still counts as joined.
-GAP_TARGET, GAP_CLOSED = 1e-10, 1e-8
+# In standard deviations of the state: what the stages aim for, well within `GAP_CLOSED`.
+GAP_TARGET = 1e-10
 # While the gaps are wider than this, the next stage moves the minimum anyway.
 ROUGH_GAP, ROUGH_TOLERANCE, ROUGH_ITERATIONS = 1e-6, 1e-6, 50
 # Gaps this narrow leave the branches decided, so the penalty may then stiffen faster.
@@ -50,7 +50,7 @@ NEWTON_STEPS, ASTRAY = 15, 100.0
 def seed_nodes(shooting: Shooting, start: Start) -> tuple[Array, Array]:
     """A first point for these segments, and the states along which its nodes lie."""
     # The predictor's states are the measurements where there are any, and the model's elsewhere.
-    path = shooting.problem.predictor.states(start.point)
+    path = Shooting(shooting.problem, predicting=True).states(start.point)
     path[~np.isfinite(path)] = 0.0
     return shooting.along(start.parameters, path), path
 
@@ -160,13 +160,13 @@ def close_gaps(
         if was_wide and gap <= NARROW_GAP and solution.converged:
             steps = NEWTON_STEPS if budget is None else min(NEWTON_STEPS, budget - iterations)
             penalty = replace(penalty, multipliers=multipliers)
-            closed = snap(shooting, point, penalty, sizes, steps, TOLERANCE)
+            closed = close_by_newton(shooting, point, penalty, sizes, steps, TOLERANCE)
             if closed.converged:
-                return replace(closed, iterations=iterations + closed.iterations)
+                return closed.after(iterations)
         strength *= STIFFENING if gap > NARROW_GAP else LATE_STIFFENING
 
 
-def snap(
+def close_by_newton(
     shooting: Shooting, point: Array, penalty: Penalty, sizes: Array, steps: int, tolerance: float
 ) -> Attempt:
     """Newton's method from narrow gaps. It stiffens `penalty` before each of its `steps`."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.numerics.jit import kernel
-from freerun.shooting.sweep import Samples
+from freerun.shooting.cost.sweep import Samples
 
 # Each coefficient of an autoregression must gain the logarithm of the count. Correlations only
 # approximate what it gains, so they are trusted up to this share of that.

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from freerun.numerics.bordered import NONE_HELD
 from freerun.numerics.gauss_newton import MAX_ITERATIONS, minimise
-from freerun.shooting.attempt import Attempt
+from freerun.shooting.solver.attempt import Attempt
 
 # Hops are these multiples of the undamped step, each followed by so many trials.
 HOPS, TRIALS = (1.0, 0.25), 25
@@ -19,7 +19,7 @@ WORTHWHILE, MOST_ROUNDS = 1e-3, 8
 
 def past_kinks(attempt: Attempt, budget: int | None) -> Attempt:
     """A stalled single-shooting fit, converged if no hop finds a clearly lower cost."""
-    shooting, problem = attempt.shooting, attempt.shooting.problem
+    shooting, problem = attempt.shooting, attempt.problem
     stalled = not attempt.converged and attempt.iterations < MAX_ITERATIONS and budget is None
     if not stalled or shooting.is_joined or attempt.local.is_sensitive:
         return attempt

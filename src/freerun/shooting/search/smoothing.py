@@ -20,20 +20,7 @@ LEFT_OUT = 3
 
 def smoothed(record: Data) -> Data:
     """The same record with smooth outputs, filled in between the first and last measurement."""
-    return with_outputs(record, np.column_stack([_smooth(column) for column in record.y.T]))
-
-
-def with_outputs(record: Data, outputs: Array) -> Data:
-    """The same record with other measurements."""
-    return Data(
-        outputs,
-        record.u,
-        t=record.t,
-        hold=record.hold,
-        inputs=record.inputs,
-        outputs=record.outputs,
-        constants=record.constants,
-    )
+    return record.measuring(np.column_stack([_smooth(column) for column in record.y.T]))
 
 
 def time_scale(records: Sequence[Data]) -> float:

@@ -11,21 +11,22 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.shooting.attempt import Attempt, Start
-from freerun.shooting.branches import choose_branches
-from freerun.shooting.joining import (
+from freerun.shooting.chaos.branches import choose_branches
+from freerun.shooting.cost.local import Local, Penalty
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.cost.sizes import spread
+from freerun.shooting.solver.attempt import Attempt, Start
+from freerun.shooting.solver.joining import (
     FIRST_STRENGTH,
     NEWTON_STEPS,
     Stage,
+    close_by_newton,
     close_gaps,
     curvature_at,
     descend,
     seed_nodes,
-    snap,
 )
-from freerun.shooting.local import Local, Penalty
-from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.sizes import spread
 
 # The first turn's penalty leaves room for parameters that are still off. The others'
 # prices a branch that the model cannot follow by its gap, before the parameters have bent to it.
@@ -40,9 +41,7 @@ ABSORBED = 0.5
 LEAST_NOISE = 1e-10
 
 
-def follow_chaos(
-    problem: Problem, start: Start, tolerance: float, *, is_likely: bool
-) -> Attempt | None:
+def follow_chaos(problem: Problem, start: Start, *, is_likely: bool) -> Attempt | None:
     """The fit with one sample a segment. None if the model is not chaotic along the data.
 
     Unless chaos `is_likely`, no kernel is compiled for the model's size before that is known.
@@ -57,18 +56,18 @@ def follow_chaos(
     if not shooting.linearise(point, penalty).is_chaotic:
         return None
     shooting = shooting if is_likely else Shooting(problem, edges, unrolled=True)
-    return _by_turns(shooting, point, sizes, tolerance, None)
+    return _by_turns(shooting, point, sizes, None)
 
 
-def repair(attempt: Attempt, tolerance: float) -> Attempt:
+def rebranch(attempt: Attempt) -> Attempt:
     """Another attempt on the same segments, or this one if it had no choice of branches."""
     shooting, point = attempt.shooting, attempt.local.point
     sizes, unfolded = spread(shooting.states(point)), attempt if attempt.converged else None
-    return _by_turns(shooting, point, sizes, tolerance, unfolded) or attempt
+    return _by_turns(shooting, point, sizes, unfolded) or attempt
 
 
 def _by_turns(
-    shooting: Shooting, point: Array, sizes: Array, tolerance: float, unfolded: Attempt | None
+    shooting: Shooting, point: Array, sizes: Array, unfolded: Attempt | None
 ) -> Attempt | None:
     """`unfolded` is the answer if there are no folds."""
     problem = shooting.problem
@@ -96,7 +95,7 @@ def _by_turns(
             break
         if turn and _dearest_gap(stage, point, penalty) < SETTLED * noise:
             break
-    closed = _closed(shooting, stage.local, penalty, sizes, tolerance)
+    closed = _closed(shooting, stage.local, penalty, sizes)
     return replace(closed, iterations=iterations + closed.iterations, folds=folds)
 
 
@@ -108,11 +107,11 @@ def _dearest_gap(stage: Stage, since: Array, penalty: Penalty) -> float:
     return penalty.strength * float((gaps.reshape(len(slopes), -1) ** 2 * penalty.unit).max())
 
 
-def _closed(
-    shooting: Shooting, local: Local, penalty: Penalty, sizes: Array, tolerance: float
-) -> Attempt:
+def _closed(shooting: Shooting, local: Local, penalty: Penalty, sizes: Array) -> Attempt:
     pulled = replace(penalty, multipliers=penalty.strength * penalty.unit * local.gaps)
-    closed = snap(shooting, local.point, pulled, sizes, NEWTON_STEPS, tolerance)
+    closed = close_by_newton(
+        shooting, local.point, pulled, sizes, NEWTON_STEPS, shooting.problem.tolerance
+    )
     if closed.converged:
         return closed
     return close_gaps(shooting, local.point, shooting.states(local.point), penalty.strength, None)
@@ -133,7 +132,9 @@ def on_branches(
     )
     if branches is None:
         return None
-    if not shooting.free.all():
+    if not shooting.free_states.all():
         entries = problem.edges[:-1]
-        branches.path[entries] = np.where(shooting.free, branches.path[entries], guide[entries])
+        branches.path[entries] = np.where(
+            shooting.free_states, branches.path[entries], guide[entries]
+        )
     return shooting.along(parameters, branches.path), branches.folds

@@ -14,12 +14,14 @@ from itertools import pairwise
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.shooting.attempt import Attempt, Start
-from freerun.shooting.coarse import coarse_error, coarsened, snapped
-from freerun.shooting.joining import newton_step, seed_nodes
-from freerun.shooting.local import Penalty
-from freerun.shooting.problem import Problem, Shooting
-from freerun.shooting.solve import as_single, finish
+from freerun.shooting.cost.local import Penalty
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.solver.attempt import Attempt, Start
+from freerun.shooting.solver.coarse import close_coarse, coarse_error
+from freerun.shooting.solver.joining import newton_step, seed_nodes
+from freerun.shooting.solver.multiple import as_single
+from freerun.shooting.solver.single import finish
 
 # A record has at least this many segments if it can, and none is longer than this.
 SEGMENTS, LONGEST = 24, 5
@@ -44,7 +46,7 @@ def shortcut(problem: Problem, start: Start, tolerance: float) -> Attempt | None
     run = single.linearise(near.end.point)
     if run.cost <= FOLLOWS * near.cost + floor and not run.is_sensitive:
         ended = finish(single, near.end, None, tolerance)
-    elif joined := snapped(problem, near):
+    elif joined := close_coarse(problem, near):
         ended = as_single(joined, None)
     else:
         return None
@@ -55,10 +57,10 @@ def _full_steps(problem: Problem, start: Start, floor: float) -> Attempt | None:
     """The attempt has the point after the last step, and the cost before it."""
     length = min(max(problem.length // SEGMENTS, 1), LONGEST)
     firsts = [np.arange(*ends, length) for ends in pairwise(problem.edges.tolist())]
-    shooting = Shooting(coarsened(problem), np.concatenate([*firsts, problem.edges[-1:]]))
+    shooting = Shooting(problem.coarsened(), np.concatenate([*firsts, problem.edges[-1:]]))
     if not shooting.is_joined:
         return None
-    outputs = [output for _, output in sorted(problem.measuring.items())]
+    outputs = [output for _, output in sorted(problem.measured_states.items())]
     point = _at_measurements(shooting, start, outputs)
     unit = problem.output_variance / problem.output_spreads[outputs] ** 2
     weak, stiff = Penalty(WEAK, unit), Penalty(STIFF, unit)

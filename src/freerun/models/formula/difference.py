@@ -19,6 +19,7 @@ from freerun.models.formula.differentiate import (
     Dual,
     Expression,
     apply,
+    are_linear,
     constant,
     select,
     translate,
@@ -29,8 +30,8 @@ from freerun.models.step import Step
 from freerun.models.taps import Tap
 
 
-def compile_formula(formula: Formula) -> Dynamics:
-    """The dynamics that a checked formula describes."""
+def compile_difference(formula: Formula) -> Dynamics:
+    """The dynamics of checked difference equations."""
     scope = _Scope(formula)
     for statement in formula.definitions:
         scope.define(statement)
@@ -42,6 +43,7 @@ def compile_formula(formula: Formula) -> Dynamics:
         feedback.append(output_rows[-1] if remembered else -1)
         if not remembered:
             rows.append(scope.signals[name, 0])
+    is_measured = set(formula.memory) <= set(formula.outputs)
     return Dynamics(
         step=_native_step(scope, rows, output_rows, feedback),
         states=tuple((name, formula.memory[name] - lag) for name, lag in scope.states),
@@ -50,7 +52,8 @@ def compile_formula(formula: Formula) -> Dynamics:
         inputs=formula.inputs,
         outputs=formula.outputs,
         stated=tuple(line.name for line in formula.conditions if line.kind == "initial"),
-        is_regression=_is_regression(scope, rows),
+        is_regression=is_measured and are_linear(rows, scope.unknowns, len(scope.states)),
+        source=formula,
     )
 
 
@@ -116,16 +119,4 @@ def _native_step(
         entries=np.array(entries, dtype=np.uint64).reshape(-1, 2),
         output_rows=np.array(output_rows, dtype=np.uint64),
         feedback=np.array(feedback, dtype=np.int64),
-    )
-
-
-def _is_regression(scope: _Scope, rows: Sequence[Dual]) -> bool:
-    """Whether every state is measured and the parameters enter linearly."""
-    count = len(scope.states)
-    parameters = set(scope.unknowns[count:])
-    return set(scope.formula.memory) <= set(scope.formula.outputs) and not any(
-        slope.free_symbols & parameters
-        for dual in rows
-        for unknown, slope in dual.slopes.items()
-        if unknown >= count
     )

@@ -1,0 +1,201 @@
+"""Records and a model, with what is known of its parameters and first states."""
+
+import math
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from freerun.arrays import Array, Indices
+from freerun.data.record import Data
+from freerun.display.progress import Meter
+from freerun.models.dynamics import Dynamics
+from freerun.models.ode.intervals import loosened
+from freerun.models.opening import InitialRule, open_record
+from freerun.numerics.gauss_newton import Bounds
+from freerun.shooting.cost.sharing import Sharing
+from freerun.shooting.cost.sizes import spread
+from freerun.shooting.cost.sweep import Samples
+from freerun.shooting.cost.work import Work
+
+# The share of the outputs' energy that rounding alone can leave in a cost. Outputs that are all
+# zero get a floor too, or a fit would chase its cost into underflow.
+ROUNDING = 1e-28
+# In standard errors: the step that is too short for a fit to take.
+PRECISION = 1e-3
+# Errors of about 1e-5 of each state: well below any noise, for a fifth of the integrator's steps.
+COARSE_SLACK = 5e3
+
+
+def _stacked(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _count_and_energy(measured: Array, weights: Array) -> tuple[int, float]:
+    """Of the weighted measurements that count."""
+    count, energy = 0, 0.0
+    for values, weight in zip(measured.T, weights.tolist(), strict=True):
+        if weight > 0:
+            if math.isnan(squares := float(values @ values)):
+                values = values[values == values]
+                squares = float(values @ values)
+            count, energy = count + len(values), energy + weight * weight * squares
+    return count, energy
+
+
+class Problem:
+    """What stays the same through a fit.
+
+    `weights` multiply each output's residuals. `limits` follow `names`, in which a parameter of
+    `per_record` stands once for each record. `trust` multiplies each sample's residuals, for a
+    robust loss.
+    """
+
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        records: Sequence[Data],
+        rules: Sequence[InitialRule],
+        limits: Bounds,
+        *,
+        weights: Array | None = None,
+        per_record: Sequence[str] = (),
+        meter: Meter | None = None,
+        work: Work | None = None,
+        trust: Array | None = None,
+    ) -> None:
+        self.dynamics, self.records, self.rules, self.limits = dynamics, records, rules, limits
+        self.weights, self.per_record, self.meter = weights, per_record, meter or Meter()
+        self.work = work or Work()
+        self.sharing = Sharing(dynamics.parameters, per_record, len(records))
+        self.names = self.sharing.names
+        self.openings = [
+            open_record(dynamics, record, rule, stacked=len(records) > 1)
+            for record, rule in zip(records, rules, strict=True)
+        ]
+        measured = _stacked([record.y for record in records])
+        self._factors = np.array([1.0] * measured.shape[1] if weights is None else weights, float)
+        self.count, energy = _count_and_energy(measured, self._factors)
+        if self.count == measured.size:
+            # The one row, repeated: `broadcast_to` takes longer than a small model's run.
+            factors = np.ndarray(measured.shape, buffer=self._factors, strides=(0, 8))
+        else:
+            factors = (measured == measured) * self._factors
+        self.trust = trust
+        if trust is not None:
+            factors = factors * trust
+        drive = _stacked([opening.drive for opening in self.openings])
+        self.samples = Samples(drive, self.openings[0].reads, measured, factors)
+        self.edges = np.array([0, *accumulate(map(len, records))], dtype=np.int64)
+        self.length = len(measured)
+        self.first_states = np.array([opening.state for opening in self.openings])
+        self.free_states = np.array([opening.free for opening in self.openings])
+        self.free_parameters = limits.lower < limits.upper
+        self.floor = ROUNDING * (energy or ROUNDING)
+        is_bounded = any(map(math.isfinite, (*limits.lower.tolist(), *limits.upper.tolist())))
+        self.bounds = limits if is_bounded else None
+
+    @cached_property
+    def measured_states(self) -> dict[int, int]:
+        """For each state that is measured directly, the output that does so."""
+        dynamics = self.dynamics
+        fed = [(state, k) for k, state in enumerate(dynamics.step.feedback.tolist()) if state >= 0]
+        outputs = {dynamics.states[state][0]: k for state, k in fed}
+        return {i: outputs[name] for i, (name, _) in enumerate(dynamics.states) if name in outputs}
+
+    @cached_property
+    def output_spreads(self) -> Array:
+        """The `spread` of each output's measurements; NaN if it has none."""
+        return spread(self.samples.measured)
+
+    @cached_property
+    def output_variance(self) -> float:
+        """The mean variance of the outputs, as weighted."""
+        squares = [
+            size * size for size in (self.output_spreads * self._factors).tolist() if size > 0
+        ]
+        return sum(squares) / len(squares) if squares else math.nan
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the one-step errors are linear in the unknowns."""
+        return self.dynamics.is_regression and self.count == self.samples.measured.size
+
+    @property
+    def unknowns(self) -> int:
+        """How many parameters and first states are estimated."""
+        return int(np.count_nonzero(self.free_parameters) + np.count_nonzero(self.free_states))
+
+    @property
+    def tolerance(self) -> float:
+        """The share of the cost that a step of `PRECISION` gains."""
+        return PRECISION**2 / self.count
+
+    def clip(self, point: Array) -> Array:
+        """The nearest point within the parameters' limits."""
+        return point if self.bounds is None else self.bounds.clip(point)
+
+    def altered(
+        self,
+        *,
+        records: Sequence[Data] | None = None,
+        limits: Bounds | None = None,
+        weights: Array | None = None,
+        trust: Array | None = None,
+    ) -> "Problem":
+        """The same problem but for what is given. `trust` is always set afresh."""
+        return Problem(
+            self.dynamics,
+            records or self.records,
+            self.rules,
+            limits or self.limits,
+            weights=self.weights if weights is None else weights,
+            per_record=self.per_record,
+            meter=self.meter,
+            work=self.work,
+            trust=trust,
+        )
+
+    def remeasured(self, measured: Array) -> "Problem":
+        """With other noise on the same measurements. The records and first states stay."""
+        return self._with(replace(self.samples, measured=measured), self.first_states)
+
+    def coarsened(self, effort: float = 1.0) -> "Problem":
+        """Integrated to a loose tolerance, with this share of the usual allowance of steps."""
+        drive = loosened(self.samples.drive, COARSE_SLACK, effort)
+        return self._with(replace(self.samples, drive=drive), self.first_states)
+
+    def begun_at(self, first_states: Array) -> "Problem":
+        """With another guess at the first states."""
+        return self._with(self.samples, first_states)
+
+    def _with(self, samples: Samples, first_states: Array) -> "Problem":
+        other = copy(self)
+        other.samples, other.first_states = samples, first_states
+        return other
+
+    def head(self, length: int) -> "Problem":
+        """The same problem on the first samples of each record."""
+        return self.altered(records=[record[:length] for record in self.records])
+
+    def residuals(self, outputs: Array) -> Array:
+        """Weighted, and NaN where a measurement is missing or does not count."""
+        residuals = outputs - self.samples.measured
+        if self.weights is not None:
+            residuals *= np.where(self.weights > 0, self.weights, np.nan)
+        return residuals if self.trust is None else residuals * self.trust
+
+    def divide(self, segments: int) -> Indices:
+        """The edges of that many segments in all, as even as the records allow."""
+        lengths = np.diff(self.edges)
+        # Each record has one; the others are shared out by the room that each has for them.
+        room = np.cumsum([0, *(lengths - 1)])
+        counts = 1 + np.diff(room * max(segments - len(lengths), 0) // max(room[-1], 1))
+        starts = [
+            first + np.arange(count) * length // count
+            for first, length, count in zip(self.edges[:-1], lengths, counts, strict=True)
+        ]
+        return np.concatenate([*starts, self.edges[-1:]])

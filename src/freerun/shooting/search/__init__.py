@@ -1,0 +1,1 @@
+"""Which starts and descents to try, and which of their ends is the answer."""

@@ -1,0 +1,84 @@
+"""From a plan to the method or search that it names. A long record is searched on its beginning."""
+
+from freerun.numerics.gauss_newton import TOLERANCE
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.search.flows import Explorer, search_flow
+from freerun.shooting.search.judge import best_of
+from freerun.shooting.search.maps import search_map
+from freerun.shooting.search.plan import Plan
+from freerun.shooting.search.segmenting import followed, on_best_branches, segmented
+from freerun.shooting.search.starts import given_start, one_step_fits
+from freerun.shooting.solver.attempt import EXACT, Attempt, Start
+from freerun.shooting.solver.multiple import shoot_penalised, shoot_segments
+from freerun.shooting.solver.single import finish, shoot_from_rest, shoot_once
+
+# A longer record is searched on this many samples, and only finished on all of them.
+SEARCH_LENGTH = 2000
+# In standard errors: the step that is not worth another pass over a long record.
+LONG_PRECISION = 1e-2
+# The search is repeated on the whole if its mean square error there is this many times larger.
+SURPRISE = 1.5
+
+
+def solve(problem: Problem, plan: Plan) -> Attempt:
+    """Run the named method, or search."""
+    if plan.method == "auto" and plan.penalty is None:
+        return _search_then_finish(problem, plan)
+    if plan.start:
+        start = _given(problem, plan)
+    elif plan.method == "one-step" and not problem.dynamics.is_continuous:
+        return one_step_fits(problem, plan.budget, TOLERANCE)[0]
+    else:
+        start = _first_estimate(problem, plan)
+    if plan.penalty is not None:
+        segments = plan.segments or problem.length
+        return shoot_penalised(problem, segments, start, plan.budget, plan.penalty)
+    if plan.method == "multiple":
+        return on_best_branches(best_of(list(segmented(problem, start, plan))), plan)
+    if plan.method == "single":
+        return shoot_from_rest(Shooting(problem), start, plan.budget)
+    return shoot_once(Shooting(problem, predicting=True), start, plan.budget)
+
+
+def _first_estimate(problem: Problem, plan: Plan) -> Start:
+    if problem.dynamics.is_continuous:
+        return Explorer(problem, plan).first_estimate()
+    return one_step_fits(problem)[0].end
+
+
+def _given(problem: Problem, plan: Plan) -> Start:
+    return given_start(problem, plan.start, lambda around: _first_estimate(around, plan))
+
+
+def _search_then_finish(problem: Problem, plan: Plan) -> Attempt:
+    if plan.segments is not None or max(map(len, problem.records)) <= 2 * SEARCH_LENGTH:
+        return _search(problem, plan)
+    head = problem.head(SEARCH_LENGTH)
+    if head.count < SEARCH_LENGTH / 4:
+        return _search(problem, plan)
+    found = _search(head, plan)
+    problem.meter.stage("finishing", 1, 2)
+    finished = _extended(problem, found, plan)
+    expected = SURPRISE * found.cost * problem.count / head.count + EXACT * problem.floor
+    if finished.is_sound and finished.cost <= expected:
+        return finished
+    return best_of([finished, _search(problem, plan)])
+
+
+def _extended(problem: Problem, found: Attempt, plan: Plan) -> Attempt:
+    """The fit to whole records, by the method that was best on their first samples."""
+    if not found.shooting.is_joined:
+        return finish(Shooting(problem), found.end, plan.budget, LONG_PRECISION**2 / problem.count)
+    segments = found.shooting.segments * problem.length // found.problem.length
+    is_chaos = found.folds is not None and segments == problem.length
+    if is_chaos and (chaotic := followed(problem, found.end, plan, is_likely=True)):
+        return chaotic
+    return on_best_branches(shoot_segments(problem, segments, found.end, plan.budget), plan)
+
+
+def _search(problem: Problem, plan: Plan) -> Attempt:
+    search = search_flow if problem.dynamics.is_continuous else search_map
+    return on_best_branches(
+        search(problem, plan, _given(problem, plan) if plan.start else None), plan
+    )

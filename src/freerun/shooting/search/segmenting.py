@@ -1,0 +1,42 @@
+"""Multiple shooting as a search uses it: on likely numbers of segments, and the best branches."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from freerun.shooting.chaos.turns import follow_chaos, rebranch
+from freerun.shooting.cost.problem import Problem
+from freerun.shooting.search.growth import segment_count
+from freerun.shooting.search.judge import best_of
+from freerun.shooting.search.plan import Plan
+from freerun.shooting.solver.attempt import Attempt, Start
+from freerun.shooting.solver.multiple import shoot_segments
+
+# One sample a segment tames any chaos; longer ones carry a slow system through its noise.
+SEGMENT_LENGTHS = (1, 16)
+
+
+def segmented(problem: Problem, start: Start, plan: Plan) -> Iterator[Attempt]:
+    """An attempt for each number of segments that is worth trying."""
+    automatic = [math.ceil(problem.length / length) for length in SEGMENT_LENGTHS]
+    if problem.dynamics.is_continuous and plan.segments is None:
+        automatic[1:] = {segment_count(problem, start)} - {automatic[0]}
+    for segments in automatic if plan.segments is None else [plan.segments]:
+        yield shoot_segments(problem, segments, start, plan.budget)
+
+
+def on_best_branches(attempt: Attempt, plan: Plan) -> Attempt:
+    """The attempt, on better branches if it is chaotic and there are any."""
+    if plan.budget is not None or attempt.folds is not None or not attempt.is_chaotic:
+        return attempt
+    if attempt.local.is_sensitive or (attempt.is_exact and attempt.converged):
+        return attempt
+    other = rebranch(attempt)
+    return best_of([replace(attempt, folds=other.folds), other])
+
+
+def followed(problem: Problem, start: Start, plan: Plan, *, is_likely: bool) -> Attempt | None:
+    """`follow_chaos`, where the plan and the model allow it."""
+    if plan.budget is not None or problem.dynamics.is_continuous:
+        return None
+    return follow_chaos(problem, start, is_likely=is_likely)

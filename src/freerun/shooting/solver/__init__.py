@@ -1,0 +1,1 @@
+"""One descent, from one start."""
