@@ -234,3 +234,10 @@ def test_the_exports_of_every_linear_fit_simulate_alike(kind):
     by_control = control.forced_response(model.to_control(), t, u.T).outputs.T
     for theirs in (by_scipy, by_control):
         np.testing.assert_allclose(theirs.reshape(ours.shape), ours, rtol=0, atol=1e-9)
+
+
+def test_whole_numbers_may_come_back_with_a_point(tmp_path):
+    fit, path = fitted("oe"), tmp_path / "fit.json"
+    fit.save(path)
+    path.write_text(json.dumps(json.loads(path.read_bytes(), parse_int=float)))
+    assert fr.load(path).summary() == fit.summary()

@@ -14,8 +14,9 @@ from freerun.data.hold import as_holds
 from freerun.data.joining import Channel, join, with_skipped_rows
 from freerun.data.record import Data
 from freerun.data.sources import load_table
+from freerun.data.stamps import in_zone
 from freerun.data.table import Table
-from freerun.data.timeline import Calendar, Timeline, in_zone, timeline_of
+from freerun.data.timeline import Calendar, Timeline, timeline_of
 from freerun.errors import DataError
 
 Columns = str | int | Sequence[str | int] | Mapping[str, str | int]

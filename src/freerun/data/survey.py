@@ -11,7 +11,8 @@ from freerun.arrays import Array
 from freerun.data.channels import listing
 from freerun.data.record import Data
 from freerun.data.sources import choose_table, load_tables
-from freerun.data.timeline import Calendar, Timeline, in_zone, timeline_of
+from freerun.data.stamps import in_zone
+from freerun.data.timeline import Calendar, Timeline, timeline_of
 from freerun.display import text
 from freerun.display.units import suitable_unit
 from freerun.errors import DataError

@@ -188,9 +188,9 @@ def free_values(lower: Array, numerator: Array) -> Array:
 
 
 def add_output(output: Array, bank: Bank, weights: Array) -> None:
-    """Add a combination of a bank's states and, last, its input to `output`."""
+    """Add a combination of a bank's states and, last, its input to each column of `output`."""
     rows = np.zeros((min(BLOCK, len(output)), padded(bank.size + 1)))
-    combination = np.zeros(rows.shape[1])
+    combination = np.zeros((rows.shape[1], *weights.shape[1:]))
     combination[: len(weights)] = weights
     for start in range(0, len(output), BLOCK):
         block = rows[: len(output) - start]

@@ -8,10 +8,10 @@ import numpy as np
 
 from freerun.arrays import Array, frozen
 from freerun.errors import FitError
-from freerun.models.bank import BLOCK, SILENCE, Bank, Drive, Stamps
+from freerun.models.bank import SILENCE, Bank, Drive, Stamps
 from freerun.models.conversion import continuous_matrices, discrete_matrices
 from freerun.models.matrices import Matrices
-from freerun.models.ratio import real_array
+from freerun.models.ratio import add_output, real_array
 from freerun.models.recursion import KEPT_RECURSIONS, Recursion, sampled
 from freerun.models.system import (
     LinearSystem,
@@ -21,7 +21,6 @@ from freerun.models.system import (
     initial_values,
     sorted_roots,
 )
-from freerun.models.transitions import padded
 
 
 class StateSpace(LinearSystem):
@@ -92,22 +91,17 @@ class StateSpace(LinearSystem):
     def _response(self, u: Array, stamps: Stamps, ramped: Ramps, initial: Any) -> Array:
         system, size = self._system, len(self._system.a)
         first = self._first_state(initial, u)
+        response = np.zeros((len(u), len(system.c)))
         if stamps.t is None:
-            response = np.zeros((len(u), len(system.c)))
             recursion = _recursion(system, None if self._dt else stamps.dt, ramped)
             recursion.add_response(response, u, first)
             return response
-        response = u @ system.d.T
         rate, drives = system.rate(), map(Drive, u.T, ramped)
         banks = [Bank(system.generator(i), rate, stamps, each) for i, each in enumerate(drives)]
         banks = banks or [Bank(system.generator(None), rate, stamps, SILENCE)]
         banks[0].state[:size] = first
-        rows = np.zeros((min(BLOCK, len(u)), padded(size + 1)))
-        for start in range(0, len(u), BLOCK):
-            block = rows[: len(u) - start]
-            for bank in banks:
-                bank.fill(block, 0, start)
-                response[start : start + BLOCK] += block[:, :size] @ system.c.T
+        for i, bank in enumerate(banks):
+            add_output(response, bank, np.vstack((system.c.T, system.d.T[i : i + 1])))
         return response
 
     def _first_state(self, initial: Any, u: Array) -> Array:

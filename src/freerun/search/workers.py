@@ -4,7 +4,6 @@ Items travel in chunks. When a chunk is lost, each of its items is tried once mo
 where a second loss can only be its own doing.
 """
 
-import io
 import os
 import pickle
 import statistics
@@ -15,9 +14,9 @@ import traceback
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -28,20 +27,14 @@ import loky
 from threadpoolctl import threadpool_limits
 
 from freerun.errors import Error, FitError, FitWarning
+from freerun.search.pools import ONE_THREAD, Borrowed, Cores, own_cores
 
 # Seconds of work in a chunk: long against a round trip, short enough for a lively bar.
 CHUNK_SECONDS = 0.2
 # The latest items whose median time sizes a chunk. A median ignores each worker's slow first fit.
 TIMED = 25
-# An executor does not tell its size. It gets this many tasks, and one more per finished item.
-FIRST_WAVE = 32
-# Starting a worker takes a second or two, so it waits this many seconds for another call.
-IDLE_SECONDS = 120
 # On Windows, Ctrl-C does not interrupt a wait, so none lasts longer than this.
 WAKE_SECONDS = 0.2
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
 
 
 @dataclass(frozen=True)
@@ -65,7 +58,7 @@ def run_all(
     job = _Job(loky.wrap_non_picklable_objects(work, keep_wrapper=False), items, report)
     if executor is not None:
         try:
-            job.run(_Borrowed(executor))
+            job.run(Borrowed(executor))
             return
         except BrokenExecutor:
             message = "the executor lost a worker and broke; the rest is fitted on this machine"
@@ -77,100 +70,8 @@ def run_all(
             f"fit cannot be sent to another process ({error}); create what it needs inside it, "
             "or pass executor=ThreadPoolExecutor()"
         ) from error
-    with _own_cores() as cores:
+    with own_cores() as cores:
         job.run(cores)
-
-
-class _Borrowed:
-    """The caller's executor. A death there may take other tasks along."""
-
-    width = FIRST_WAVE
-    is_isolated = False
-
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
-
-    def capacity(self, finished: int) -> int:
-        return FIRST_WAVE + finished
-
-    def submit(self, task: Callable[[], Any]) -> Future[Any]:
-        try:
-            return self._executor.submit(task)
-        except BrokenExecutor:
-            raise
-        except RuntimeError as error:
-            raise FitError(f"the executor takes no work ({error}); pass a running one") from error
-
-    def release(self, future: Future[Any]) -> None:
-        if not future.cancelled() and isinstance(error := future.exception(), BrokenExecutor):
-            raise error
-
-
-class _Cores:
-    """A pool of one process for each core, so that a death breaks nothing else."""
-
-    is_isolated = True
-
-    def __init__(self, surroundings: object) -> None:
-        self.surroundings, self.width = surroundings, loky.cpu_count()
-        self._idle: list[Any] = []
-        self._busy: dict[Future[Any], Any] = {}
-
-    def capacity(self, finished: int) -> int:
-        return self.width
-
-    def submit(self, task: Callable[[], Any]) -> Future[Any]:
-        pool = self._idle.pop() if self._idle else _new_pool()
-        try:
-            future = pool.submit(task)
-        except BrokenExecutor:
-            pool = _new_pool()
-            future = pool.submit(task)
-        self._busy[future] = pool
-        return future
-
-    def release(self, future: Future[Any]) -> None:
-        self._idle.append(self._busy.pop(future))
-
-    def close(self) -> None:
-        for pool in [*self._idle, *self._busy.values()]:
-            pool.shutdown(kill_workers=True)
-
-
-_spare: SimpleQueue[_Cores] = SimpleQueue()
-_spare_lock = threading.Lock()
-
-
-@contextmanager
-def _own_cores() -> Iterator[_Cores]:
-    """The last call's workers, unless they would now find other files, modules or settings."""
-    surroundings = (os.getpid(), os.path.realpath("."), list(sys.path), dict(os.environ))
-    with _spare_lock:
-        cores = _Cores(surroundings) if _spare.empty() else _spare.get()
-    if cores.surroundings != surroundings:
-        cores.close()
-        cores = _Cores(surroundings)
-    try:
-        yield cores
-    except BaseException:
-        cores.close()
-        raise
-    _spare.put(cores)
-
-
-def _new_pool() -> Any:
-    return loky.ProcessPoolExecutor(1, timeout=IDLE_SECONDS, initializer=_hide_bars, env=ONE_THREAD)
-
-
-class _NoTerminal(io.TextIOWrapper):
-    def isatty(self) -> bool:
-        return False
-
-
-def _hide_bars() -> None:
-    """A worker shares the terminal, where the bars of its own fits would overwrite the caller's."""
-    if sys.stderr is not None and sys.stderr.isatty():
-        sys.stderr = _NoTerminal(sys.stderr.buffer, sys.stderr.encoding, line_buffering=True)
 
 
 class _Job:
@@ -185,7 +86,7 @@ class _Job:
         self._seconds: deque[float] = deque(maxlen=TIMED)
         self._finished = 0
 
-    def run(self, workers: _Borrowed | _Cores) -> None:
+    def run(self, workers: Borrowed | Cores) -> None:
         running: dict[Future[Any], tuple[list[int], bool]] = {}
         done: SimpleQueue[Future[Any]] = SimpleQueue()
         try:

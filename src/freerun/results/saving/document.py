@@ -151,8 +151,9 @@ def _read_checks(tests: Field, inputs: Names, outputs: Names) -> tuple[Check, ..
     pairs = ((output, name) for output in outputs for name in (None, *inputs))
     checks = []
     for test, pair in zip(tests.items(len(outputs) * (1 + len(inputs))), pairs, strict=True):
-        if (test["output"].text(), test["input"].optional(Field.text)) != pair:
-            raise test.wrong(f"the test of {pair[0]} against {pair[1] or 'its own past'}")
+        for role, name in zip(("output", "input"), pair, strict=True):
+            if test[role].optional(Field.text) != name:
+                raise test[role].wrong("null" if name is None else repr(name))
         lags = np.array([lag.whole(-MOST_COUNT) for lag in test["lags"].items()], dtype=np.int64)
         curves = [test[name].vector(len(lags), finite=False) for name in ("correlation", "band")]
         p_value, passed = test["p_value"].number(), test["passed"].flag()

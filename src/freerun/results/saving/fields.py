@@ -96,9 +96,14 @@ class Field:
         return self.value
 
     def whole(self, least: int = 0, most: int = MOST_COUNT) -> int:
-        if type(self.value) is not int or not least <= self.value <= most:
+        """To JSON, 1.0 is the same number as 1."""
+        if (
+            type(self.value) not in (int, float)
+            or not least <= self.value <= most
+            or self.value % 1
+        ):
             raise self.wrong(f"a whole number from {least} to {most}")
-        return self.value
+        return int(self.value)
 
     def number(self) -> float:
         """Which may be infinite or NaN."""
