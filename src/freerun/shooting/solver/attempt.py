@@ -1,7 +1,7 @@
 """Where a method begins, and where it ends."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
