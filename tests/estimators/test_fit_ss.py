@@ -190,7 +190,7 @@ def test_unstable_plant_under_feedback_is_named():
         ({"order": 0}, "order"),
         ({"order": 40}, "too short"),
         ({"fixed": {"a": 1}}, "chooses its own states"),
-        ({"loss": "huber"}, "only the squared loss"),
+        ({"loss": "absolute"}, "loss must be one of"),
         ({"initial": [1, 2]}, "chooses its own states"),
         ({"continuous": "yes"}, "continuous"),
     ],

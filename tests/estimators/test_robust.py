@@ -42,7 +42,15 @@ def test_robust_fit_is_scipys_at_the_same_scale(loss, tuning):
     assert fit.details["loss"] == loss
 
 
-@pytest.mark.parametrize("estimator", [fr.fit_process, lambda d, **k: fr.fit_oe(d, 1, 1, **k)])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        fr.fit_process,
+        fr.fit_ss,
+        lambda d, **k: fr.fit_oe(d, 1, 1, **k),
+        lambda d, **k: fr.identify(d, **k).best,
+    ],
+)
 def test_other_estimators_see_through_outliers(estimator):
     assert estimator(spoiled(2), loss="cauchy").model.gain == pytest.approx(2, rel=0.005)
 
@@ -52,6 +60,22 @@ def test_robust_errors_are_the_spread_of_the_estimates(loss):
     fits = [fr.fit_tf(spoiled(s), 1, loss=loss, initial="zero", offset=False) for s in range(60)]
     spread = np.std([fit.params["a1"] for fit in fits])
     assert np.median([fit.stderr["a1"] for fit in fits]) == pytest.approx(spread, rel=0.25)
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy"])
+def test_state_space_under_a_robust_loss_is_the_transfer_function(loss):
+    data, options = spoiled(3), {"loss": loss, "initial": "zero", "offset": False}
+    expected = fr.fit_tf(data, 1, **options).derived["tau"]
+    tau = fr.fit_ss(data, 1, continuous=True, feedthrough=False, **options).derived["tau1"]
+    assert tau.value == pytest.approx(expected.value, rel=1e-4)
+    assert tau.stderr == pytest.approx(expected.stderr, rel=0.02)
+
+
+def test_identify_finds_under_a_robust_loss_the_mode_that_outliers_hide():
+    data = spoiled(5)
+    second = fr.Data(data.y[:, 0] + response([3], [1, 0.6, 25], U, T), U, dt=0.1)
+    poles = fr.identify(second, loss="cauchy").best.model.poles
+    assert np.sort_complex(poles) == pytest.approx([-1, -0.3 - 4.99j, -0.3 + 4.99j], abs=0.05)
 
 
 @pytest.mark.parametrize("loss", ["huber", "cauchy"])

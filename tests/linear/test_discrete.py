@@ -9,7 +9,7 @@ import freerun as fr
 from benchmarks.reliability_discrete import trial
 from benchmarks.systems import noise_for, random_steps, rao_garnier, response
 
-pytestmark = pytest.mark.filterwarnings("error::freerun.FitWarning")
+pytestmark = pytest.mark.filterwarnings("error::freerun.FitWarning", "ignore:the one-step errors")
 
 
 def series(size=1000, seed=0):
@@ -238,3 +238,12 @@ def test_errors_reach_a_rival_minimum():
         fit = fr.fit_oe(data, *orders)
     assert "fits about as well" in fit.warnings[-1]
     assert all(abs(fit.params[n] - value) < 3 * fit.stderr[n] for n, value in truth.items())
+
+
+def test_moving_average_on_the_unit_circle_is_named_and_converges():
+    u, e = np.random.default_rng(0).normal(size=(2, 400))
+    y = signal.lfilter([0, 1], [1, -0.5], u) + signal.lfilter([0.3, -0.3], [1, -0.5], e)
+    with pytest.warns(fr.FitWarning, match="root on the unit circle"):
+        fit = fr.fit_armax(fr.Data(y, u), 1, 1, 1)
+    assert fit.converged
+    assert fit.params == pytest.approx({"a1": -0.5, "b1": 1, "c1": -1}, abs=0.03)

@@ -31,6 +31,7 @@ def test_offset_too_small_for_the_beginning_is_found_under_a_noise_model(estimat
         assert fit.params[name] == pytest.approx(truth, abs=3 * fit.stderr[name])
 
 
+@pytest.mark.filterwarnings("ignore:the one-step errors")
 def test_arx_equals_least_squares_on_the_whole_record():
     u, e = np.random.default_rng(2).normal(size=(2, SIZE))
     y = signal.lfilter([0, 1], [1, -0.9], u) + e

@@ -102,7 +102,7 @@ def test_table_agrees_with_the_fit(capsys):
     doubt = np.mean([(fit.stderr[name] / value) ** 2 for name, value in fit.params.items()])
     deviance = len(data) * np.log(fit.rmse**2)
     expected = [fit.rt2, np.log((1 - fit.rt2) * doubt), deviance + 8, deviance + 4 * np.log(1500)]
-    assert result.table.loc[0, "rt2":].tolist() == pytest.approx(expected, rel=2e-3)
+    assert result.table.loc[0, "rt2":"bic"].tolist() == pytest.approx(expected, rel=2e-3)
     assert result.table["bic"][1:].is_monotonic_increasing
     assert "chosen" in result.summary() and result.best.summary() in result.summary()
     assert capsys.readouterr() == ("", "")

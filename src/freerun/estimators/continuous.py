@@ -113,6 +113,15 @@ def fit_process(
     return build_fit(estimate_continuous(records, request), records)
 
 
+def check_delay(delay: Any) -> float | None:
+    """A known time, or None for "auto"."""
+    if isinstance(delay, str) and delay == "auto":
+        return None
+    if check_number('delay, unless it is "auto",', delay) < 0:
+        raise FitError(f"delay must be a time of zero or more; got {delay!r}")
+    return float(delay)
+
+
 def _shapes(naming: Naming, poles: Any, zeros: Any, delay: Any) -> list[list[Shape]]:
     if not naming.inputs or not naming.outputs:
         raise DataError("a transfer function needs an input and an output; the record lacks one")
@@ -120,11 +129,7 @@ def _shapes(naming: Naming, poles: Any, zeros: Any, delay: Any) -> list[list[Sha
     def shape(n: Any, m: Any, late: Any) -> Shape:
         n = check_count("poles", n, 0, MOST_POLES)
         m = max(n - 1, 0) if m is None else check_count(f"zeros, with {n} pole(s),", m, 0, n)
-        if isinstance(late, str) and late == "auto":
-            return Shape(n, m, None)
-        if check_number('delay, unless it is "auto",', late) < 0:
-            raise FitError(f"delay must be a time of zero or more; got {late!r}")
-        return Shape(n, m, float(late))
+        return Shape(n, m, check_delay(late))
 
     grids = (
         by_path(*each, naming) for each in (("poles", poles), ("zeros", zeros), ("delay", delay))

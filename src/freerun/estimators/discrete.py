@@ -19,6 +19,7 @@ from freerun.estimators.linear import (
     by_path,
     require_enough,
     require_even,
+    require_movement,
     with_options,
 )
 from freerun.linear.discrete.engine import estimate_discrete
@@ -158,6 +159,8 @@ def _fit(data: Records, orders: _Orders, method: str, options: Options) -> Fit:
     )
     knowledge = check_knowledge(names, options.start, options.fixed, options.bounds)
     require_enough(records, naming, shapes, len(knowledge.fixed) - na - nc - nd)
+    if regression:
+        require_movement(records)
     noise = "auto" if by_aic else (nd, nc) if nd or nc or method == "riv" else None
     request = Request(naming, tuple(map(tuple, shapes)), knowledge, noise=noise, method=method)
     if regression and not isinstance(options.initial, str):

@@ -104,6 +104,17 @@ def require_enough(
             )
 
 
+def require_movement(records: Sequence[Data]) -> None:
+    """Refuse an output that is the same throughout."""
+    for o, name in enumerate(records[0].outputs):
+        for rows in (slice(64), slice(None)):  # the first few usually tell
+            ends = [pick.reduce(r.y[rows, o]) for r in records for pick in (np.fmin, np.fmax)]
+            if np.fmin.reduce(ends) < np.fmax.reduce(ends):
+                break
+        else:
+            raise DataError(f'"{name}" is constant or never measured, so it shows no dynamics')
+
+
 def require_one_hold(records: Sequence[Data]) -> None:
     """Refuse records that state different holds for one input."""
     for i, name in enumerate(records[0].inputs):

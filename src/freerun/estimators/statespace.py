@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from freerun.data.record import Data, as_records
+from freerun.data.experiments import as_records
+from freerun.data.record import Data
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count
-from freerun.estimators.linear import require_one_hold
+from freerun.estimators.linear import require_even, require_movement, require_one_hold
 from freerun.linear.subspace.engine import Request, estimate_state_space
+from freerun.numerics.robust import LOSSES
 from freerun.results.fit import Fit, build_fit
 
 MOST_STATES = 60  # an iteration's work grows with the square of the order
@@ -35,7 +35,8 @@ def fit_ss(
     A subspace estimate is refined on the free-run error. `order` is the number of states, or "auto"
     for the fewest that the data support. `feedthrough` (d) and `offset` are True, False or "auto";
     `initial` is "auto", "zero", "steady" or "estimate". The poles and their errors are in `derived`
-    and `modes()`. The errors allow for coloured residuals unless `covariance` is "white".
+    and `modes()`. The errors allow for coloured residuals unless `covariance` is "white". `loss`
+    is as for `fit_tf`.
 
     The fit chooses its own states, so it takes no `start`, `fixed`, `bounds` or initial values.
     """
@@ -44,11 +45,7 @@ def fit_ss(
     check_choice("feedthrough", feedthrough, ("auto", True, False))
     check_choice("offset", offset, ("auto", True, False))
     check_choice("covariance", covariance, ("coloured", "white"))
-    if loss != "squared":
-        raise FitError(
-            f"fit_ss has only the squared loss, not {loss!r}; set outliers to NaN, "
-            "or use fit_tf(shared_poles=True), which has robust ones"
-        )
+    check_choice("loss", loss, LOSSES)
     for name, given in (("start", start), ("fixed", fixed), ("bounds", bounds)):
         if given is not None and not (isinstance(given, dict) and not given):
             raise FitError(
@@ -70,6 +67,7 @@ def fit_ss(
         None if feedthrough == "auto" else bool(feedthrough),
         check_count("max_iterations", max_iterations, 0, MOST_ITERATIONS),
         covariance == "white",
+        loss,
     )
     _check_records(records, request)
     return build_fit(estimate_state_space(records, request), records)
@@ -80,15 +78,8 @@ def _check_records(records: Sequence[Data], request: Request) -> None:
         raise DataError("a state-space model needs an output; the record has none")
     if not records[0].inputs and request.initial not in ("auto", "estimate"):
         raise FitError('with no input only the initial state moves the model; use initial="auto"')
-    steps = np.array([record.dt or np.nan for record in records])
-    if not request.continuous and not np.allclose(steps, steps[0], atol=0):
-        raise DataError(
-            "a discrete model needs even stamps with one sample time in all records; "
-            "use continuous=True"
-        )
     if request.continuous:
         require_one_hold(records)
-    for o, name in enumerate(records[0].outputs):
-        ends = [pick.reduce(record.y[:, o]) for record in records for pick in (np.fmin, np.fmax)]
-        if not np.fmin.reduce(ends) < np.fmax.reduce(ends):
-            raise DataError(f'"{name}" is constant or never measured, so it shows no dynamics')
+    else:
+        require_even(records, "a discrete model", "use continuous=True")
+    require_movement(records)

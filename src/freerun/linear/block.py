@@ -8,30 +8,23 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.errors import FitError
-from freerun.linear import colour, methods
 from freerun.linear.chart import Chart
+from freerun.linear.coloured import against_feedback, noise_orders, with_noise_model
 from freerun.linear.constrained import Limits
-from freerun.linear.growth import unstable_if_better
 from freerun.linear.instrumental import mirrored, with_cutoff
+from freerun.linear.leash import on_a_leash
 from freerun.linear.moves import cutoffs_for
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
-from freerun.linear.rules import Found, candidate_rules, choose_rule
-from freerun.linear.runs import Run, Series
-from freerun.linear.search import Search
+from freerun.linear.rules import Found, candidate_rules
+from freerun.linear.runs import Run
 from freerun.linear.strategy import best_fit
 from freerun.linear.structure import Path, Structure
-from freerun.linear.verdict import is_certain, is_white_at_every_scale, only_noise
-from freerun.linear.views import SEARCHED, VIEW, approached, beginning, carried_over, short_views
 
 # An estimated delay leaves at least the rest of the longest record to show the response.
 LONGEST_DELAY = 0.75
 # Under initial="measured", the first samples weigh this much, which pins the free run to them.
 PINNED = 1e4
-# SRIVC on a short view, as the first estimate of a named method.
-FIRST_ITERATIONS, FIRST_SETTLED = 30, 1e-4
-# The discrete-time methods are the same iterations on another filter bank.
-CONTINUOUS_NAMES = {"sriv": "srivc", "riv": "rivc", "pem": "oe", "indirect": "oe"}
 # A process model's slowest natural frequency, in cycles of the record: it must be real.
 SLOWEST_OMEGA = 1e-3
 
@@ -107,75 +100,43 @@ class Block:
 
     def search(self, ramped: tuple[bool, ...]) -> list[Found]:
         """The best minima without limits or a noise model, best first."""
-        minima = best_fit(self.problem(ramped), self.rules)
-        if not math.isfinite(minima[0].cost):
-            raise FitError("no model of this structure can be run on the data; check their scale")
+        problem = self.problem(ramped)
+
+        def best(runs: tuple[Run, ...]) -> list[Found]:
+            minima = best_fit(problem.on(runs), self.rules)
+            if not math.isfinite(minima[0].cost):
+                raise FitError(
+                    "no model of this structure can be run on the data; check their scale"
+                )
+            return minima
+
+        minima = on_a_leash(best, self.runs, lambda minima: minima[0].residuals)
+        self.runs = minima[0].problem.runs
         return minima
 
     def finish(self, minima: list[Found]) -> Outcome:
         """The default method from the search's minima on."""
-        found = minima[0]
+        request, found = self.request, minima[0]
         notes, rivals = found.notes, found.rivals
-        if self.request.knowledge.start:
+        if request.knowledge.start:
             start, free = self.started(found), unrestricted(found.problem)
             free = found.problem if mirrored(free, start) is start else free
-            other = Found(free, free.refine(start, self.request.max_iterations))
+            other = Found(free, free.refine(start, request.max_iterations))
             minima = sorted([other, found], key=lambda each: each.cost) + minima[1:]
-        found = self._converged(minima[0])
+        found = minima[0].finished(request.max_iterations)
         if len(self.outputs) > 1:
-            found = self._converged(_reweighted(found))
-        if self.request.noise is not None:
-            found = self._with_noise(found, self.noise_orders(found), minima[1:])
+            found = _reweighted(found).finished(request.max_iterations)
+        if request.noise is not None:
+            found = with_noise_model(
+                request, self.rules, found, noise_orders(request, found), minima[1:]
+            )
         elif self.guards_against_feedback and not (found.is_exact or found.is_white):
-            found, feedback = self._against_feedback(found)
+            found, feedback = against_feedback(request, self.rules, found)
             notes += feedback
         outcome = self.limited(found, minima[1:])
         # Limits or a noise model judge the other minima anew.
         judged = outcome.limits or any(found.problem.structure.noise)
         return replace(outcome, notes=notes, rivals=() if judged else rivals)
-
-    def by_name(self, problem: Problem, theta: Array) -> Outcome:
-        """A named method on `problem`, with the delays of `theta`."""
-        request = self.request
-        method = CONTINUOUS_NAMES.get(request.method, request.method)
-        if method.endswith("svf"):
-            instrumental = method == "iv-svf"
-            cutoff = self._cutoff(next(short_views(problem)), theta, instrumental)
-            found = methods.evaluated(problem, methods.svf(problem, theta, cutoff, instrumental))
-            return Outcome(found := methods.runnable(found), self.chart(found.problem))
-        theta = self._first_estimate(problem, theta, settle=method != "srivc")
-        if request.noise is not None or method == "rivc":
-            stable = mirrored(problem, theta)
-            orders = self.noise_orders(methods.evaluated(problem, stable))
-            problem, theta = colour.with_noise(problem, stable, orders)
-        if method == "oe":
-            found = Found(problem, problem.refine(theta, request.max_iterations))
-            return self.limited(found, [], from_grid=False)
-        found = methods.runnable(methods.srivc(problem, theta, request.max_iterations))
-        return Outcome(found, self.chart(found.problem))
-
-    def _cutoff(self, problem: Problem, theta: Array, instrumental: bool) -> float:
-        if problem.structure.discrete:
-            return 2 / problem.dt  # all poles at z = 0, so the first estimate is the ARX model
-        if self.request.cutoff is None:
-            return methods.best_cutoff(problem, theta, instrumental)
-        return self.request.cutoff * self.unit
-
-    def _first_estimate(self, problem: Problem, theta: Array, settle: bool) -> Array:
-        """IV-SVF or the user's start. A long record's is settled by SRIVC on a view of it."""
-        request, estimates = self.request, []
-        for short in [problem] if problem.structure.discrete else short_views(problem):
-            first = methods.svf(short, theta, self._cutoff(short, theta, True), True)
-            first = mirrored(short, first)
-            if request.knowledge.start:
-                return self.started(methods.evaluated(short, first))
-            if not request.max_iterations or (short is problem and not settle):
-                return first
-            settled = methods.srivc(short, first, FIRST_ITERATIONS, FIRST_SETTLED)
-            estimates.append(mirrored(problem, settled.theta))
-            if short is problem or is_certain(short, settled.local):
-                return approached(problem, estimates[-1])
-        return min(map(problem.screen, estimates), key=lambda each: each.cost).point
 
     def started(self, found: Found) -> Array:
         """Its theta, with the user's start in place."""
@@ -185,18 +146,6 @@ class Block:
             for name, slot in chart.slots().items():
                 user[slot] = self.request.knowledge.start.get(name, user[slot])
             return chart.theta(user)
-
-    def noise_orders(self, found: Found) -> tuple[int, int]:
-        """As requested, or the highest that AIC finds on any output."""
-        if isinstance(self.request.noise, tuple):
-            return self.request.noise
-        each = [
-            colour.choose_orders(
-                colour.noise_problem(found.problem, found.theta, o), self.request.known_ma
-            )
-            for o in range(len(self.outputs))
-        ]
-        return max(ar for ar, _ in each), max(ma for _, ma in each)
 
     def limited(self, found: Found, others: list[Found], from_grid: bool = True) -> Outcome:
         """Apply `fixed`, `bounds` and given initial values."""
@@ -238,72 +187,6 @@ class Block:
                 ranges[a.start] = (SLOWEST_OMEGA / chart.problem.duration / self.unit, math.inf)
         return ranges
 
-    def _converged(self, found: Found) -> Found:
-        if found.final:
-            return found
-        solution = found.problem.refine(found.theta, self.request.max_iterations)
-        return Found(found.problem, solution, final=True)
-
-    def _with_noise(
-        self, found: Found, orders: tuple[int, int], others: list[Found] | None
-    ) -> Found:
-        """Plant and noise together, by the exact likelihood. With `others`, search further."""
-        if not any(orders) or found.is_exact and self.request.noise == "auto":
-            return found
-        if not found.problem.structure.anchored and (head := beginning(found.problem, VIEW)):
-            early = self._with_noise(Found(head, found.solution), orders, others)
-            whole = carried_over(early, found.problem, self.rules) if early.is_white else None
-            if whole and whole.is_white and is_white_at_every_scale(whole.errors):
-                return colour.invertible(whole)
-        problem, theta = colour.with_noise(found.problem, found.theta, orders)
-        search = Search(problem)
-        search.offer(theta)
-        hints = [search.best.point]
-        if others is not None and (problem.structure.anchored or not search.certain):
-            # Strong colour, or feedback, can put the free run's best minimum in the wrong place.
-            problem = problem.altered(growth="stable")
-            search = Search(problem)
-            for start in (hints[0], *(each.theta for each in others)):
-                search.offer(colour.with_noise(problem, mirrored(problem, start), orders)[1])
-            if problem.size <= SEARCHED:
-                frozen = Search(replace(problem, noise_is_free=False), search.best.point).run()
-                search.offer(frozen.best.point)
-                hints += frozen.unstable
-        rules = [r for r in self.rules if r.has_states or not problem.structure.anchored]
-        general = problem.under(rules[-1])
-        best = choose_rule(Found(general, general.refine(search.best.point)), rules)
-        if problem.structure.growth == "stable" and others is not None:
-            best = unstable_if_better(
-                best, [h for h in hints if mirrored(problem, h) is not h], rules
-            )
-        return colour.invertible(self._converged(best))
-
-    def _against_feedback(self, found: Found) -> tuple[Found, tuple[str, ...]]:
-        """Coloured noise that the input responds to biases a free-run fit."""
-        problem = found.problem
-        inputs = [self.request.naming.inputs[i] for i in colour.fed_back(problem, found.errors)]
-        if not inputs:
-            return found, ()
-        cause = (
-            f"the output's noise shows in later values of {', '.join(inputs)}, as in a closed loop"
-        )
-        if any(run.stamps.t is not None for run in problem.runs):
-            return found, (f"{cause}, which may bias the fit; a noise model needs even stamps",)
-        single = len(problem.structure.orders) == 1
-        coloured = self._with_noise(found, self.noise_orders(found), [] if single else None)
-        plant = coloured.problem.altered(noise=(0, 0))
-        better = methods.evaluated(plant, coloured.theta[: plant.layout.size])
-        if (orders := self.noise_orders(better)) != coloured.problem.structure.noise:
-            coloured = self._with_noise(better, orders, None)
-        if is_certain(coloured.problem, coloured.local) and only_noise(
-            coloured.problem, coloured.errors
-        ):
-            return coloured, (f"{cause}; a noise model was fitted, so that this causes no bias",)
-        return found, (
-            f"{cause}, or the model is too simple. This is the best free run; "
-            'under feedback, more poles with noise="auto" would avoid a bias',
-        )
-
 
 def unrestricted(problem: Problem) -> Problem:
     """For a user who says where the poles are, and need not be kept to stable ones."""
@@ -316,7 +199,7 @@ def pinned(run: Run, count: int) -> Run:
     for y in run.outputs:
         weight = y.weights()
         weight[np.flatnonzero(weight)[:count]] = PINNED
-        outputs.append(Series(y.values, weight))
+        outputs.append(replace(y, weight=weight))
     return replace(run, outputs=tuple(outputs))
 
 

@@ -147,7 +147,7 @@ def invertible(found: Found) -> Found:
     if (theta == found.theta).all():
         return found
     # A root that ran off outside the circle has not converged inside it.
-    return Found(found.problem, found.problem.refine(theta), final=True)
+    return Found(found.problem, found.problem.refine(theta, 0)).finished(2 * ITERATIONS)
 
 
 def _first_estimate(errors: Problem, orders: tuple[int, int]) -> Array:

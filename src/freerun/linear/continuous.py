@@ -7,13 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.record import Data, stated_holds
+from freerun.data.experiments import stated_holds
+from freerun.data.record import Data
 from freerun.linear.assemble import assemble
 from freerun.linear.block import Block, Outcome
 from freerun.linear.discrete.indirect import indirect_outcomes
+from freerun.linear.named import by_name
 from freerun.linear.problem import Problem
 from freerun.linear.request import Request
-from freerun.linear.robust import robust_runs
+from freerun.linear.robust import SEARCHES, weighting_for
 from freerun.linear.rules import CLEARLY, Found, inflation, price
 from freerun.linear.runs import Run, time_unit_for
 from freerun.linear.verdict import is_certain
@@ -21,7 +23,6 @@ from freerun.models.estimate import Estimate
 
 Ramped = tuple[bool, ...]
 Minima = list[list[Found]]  # by block, best first
-ROBUST_SEARCHES = 2
 
 
 def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
@@ -43,12 +44,12 @@ def outcomes_of(
     """Each block's minimum by the requested method, and the holds that it assumes."""
     outcomes, chosen = _least_squares(blocks, ramped, undecided)
     loss, plain = blocks[0].request.loss, [block.runs for block in blocks]
-    # Outliers may have misled the search, so it is repeated under the weights, and then again.
-    for _ in range(ROBUST_SEARCHES if loss != "squared" else 0):
+    for _ in range(SEARCHES if loss != "squared" else 0):
         corrections = []
         for block, outcome, runs in zip(blocks, outcomes, plain, strict=True):
-            block.runs, correction = robust_runs(outcome.found, runs, loss)
-            corrections.append(correction)
+            weighting = weighting_for(outcome.found, runs, loss)
+            block.runs = weighting.runs
+            corrections.append(weighting.correction)
         outcomes, chosen = _least_squares(blocks, ramped, undecided)
         outcomes = [replace(o, correction=c) for o, c in zip(outcomes, corrections, strict=True)]
     return outcomes, chosen
@@ -61,7 +62,7 @@ def _least_squares(
         ramped, minima = _choose_hold(blocks, ramped, undecided)
         return [block.finish(each) for block, each in zip(blocks, minima, strict=True)], ramped
     starts, ramped = _decided(blocks, ramped, undecided)
-    return [block.by_name(*start) for block, start in zip(blocks, starts, strict=True)], ramped
+    return [by_name(block, *start) for block, start in zip(blocks, starts, strict=True)], ramped
 
 
 def _decided(

@@ -24,9 +24,11 @@ def model_warnings(outcome: Outcome, cov: Array, lost: Mask) -> Iterator[str]:
     found, chart = outcome.found, outcome.chart
     problem, slots = found.problem, chart.slots()
     if not found.converged:
+        yield stall_warning(found.solution.iterations, "fewer poles or noise terms")
+    if problem.has_unit_root(found.theta):
         yield (
-            f"not converged after {found.solution.iterations} iterations; the values may be off. "
-            "Use fewer poles or noise terms, or else raise max_iterations"
+            "the noise's moving average has a root on the unit circle, where its errors mean "
+            "little: it has more terms than the data need, or the data were differenced"
         )
     explained = False
     for group in range(len(problem.structure.orders)):
@@ -71,18 +73,38 @@ def _pole_warnings(outcome: Outcome, group: int, modes: list[Mode]) -> Iterator[
         distance = _distance_to_zeros(outcome, group, mode)
         if distance < TOUCHING or (distance < NEAR and not mode.strength > WEAK):
             yield f"{subject} is all but cancelled by a zero; fewer poles would fit as well"
-        elif mode.pole.real * problem.duration > 1e-6 and not mode.spread > 3 * abs(mode.pole):
-            yield (
-                f"{subject} is unstable, so a free run is meaningless: "
-                "simulating the model again will depart from the fitted trajectory"
-            )
-        elif abs(mode.pole) * problem.duration < 1:
-            yield (
-                f"{subject} is slower than the record is long, so it and the gain are "
-                "extrapolated; the record is too short, or the plant integrates (integrator=True)"
-            )
-        elif -mode.pole.real * problem.shortest_step > GONE and not problem.structure.discrete:
-            yield f"{subject} is too fast for the sampling, which is too coarse to show it"
+        elif cause := reach_warning(
+            mode.pole,
+            problem.duration,
+            problem.shortest_step * (not problem.structure.discrete),
+            mode.spread,
+        ):
+            yield f"{subject} {cause}"
+
+
+def stall_warning(iterations: int, simpler: str) -> str:
+    """For a fit that has not converged."""
+    return (
+        f"not converged after {iterations} iterations; the values may be off. "
+        f"Use {simpler}, or else raise max_iterations"
+    )
+
+
+def reach_warning(rate: complex, duration: float, step: float, spread: float = 0.0) -> str | None:
+    """Why a continuous-time pole, known to within `spread`, is beyond what a record can show."""
+    if rate.real * duration > 1e-6 and not spread > 3 * abs(rate):
+        return (
+            "is unstable, so a free run is meaningless: "
+            "simulating the model again will depart from the fitted trajectory"
+        )
+    if abs(rate) * duration < 1:
+        return (
+            "is slower than the record is long, so it and the gain are extrapolated; "
+            "the record is too short, or the plant integrates (integrator=True, where it applies)"
+        )
+    if -rate.real * step > GONE:
+        return "is too fast for the sampling, which is too coarse to show it"
+    return None
 
 
 def _distance_to_zeros(outcome: Outcome, group: int, mode: Mode) -> float:
@@ -127,6 +149,20 @@ def _bound_warnings(outcome: Outcome, slots: dict[str, int]) -> Iterator[str]:
         on_bound = (outcome.user == limits.bounds.lower) | (outcome.user == limits.bounds.upper)
         for slot in np.flatnonzero(on_bound & limits.stated & ~limits.fixed).tolist():
             yield f"{names[slot]} is on its bound, {outcome.user[slot]:g}"
+
+
+def step_warnings(outcome: Outcome) -> Iterator[str]:
+    """A constant input is a step only by assumption. One of 1 was surely meant as that."""
+    problem = outcome.found.problem
+    for i, name in enumerate(outcome.chart.naming.inputs):
+        level, inputs = problem.runs[0].inputs[i][0], [run.inputs[i] for run in problem.runs]
+        is_step = problem.structure.rule.initial == "zero" and level not in (0, 1)
+        if is_step and all(u[-1] == u[len(u) // 2] == level and np.ptp(u) == 0 for u in inputs):
+            yield (
+                f'"{name}" is constant at {level:g}, and is taken to step from 0 at the first '
+                "sample. If it stepped from another level, subtract that; if not at all, leave "
+                'it out. initial="zero" confirms the step'
+            )
 
 
 def input_warnings(runs: Sequence[Run], names: Sequence[str]) -> Iterator[str]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from freerun.arrays import Array, frozen
 from freerun.linear.problem import Problem
-from freerun.linear.runs import Series
 from freerun.linear.structure import Rule
 from freerun.numerics.correlation import autocorrelation
 
@@ -44,7 +43,7 @@ class Part:
             others[states] *= key[2] != group
         left = iter(whole.residuals(others))
         runs = [
-            replace(run, outputs=tuple(Series(frozen(next(left)), y.weight) for y in run.outputs))
+            replace(run, outputs=tuple(replace(y, values=frozen(next(left))) for y in run.outputs))
             for run in whole.runs
         ]
         self.problem = replace(

@@ -46,6 +46,7 @@ SLOWEST, STABLE_GROWTH = 1e-3, 0.5
 # Under `Structure.anchored`, a mode may grow by this many factors of e in a typical step. No
 # controller at that sampling rate could hold a faster one.
 STEP_GROWTH = 0.7
+CORNER = 1e-3  # how near a delay must be to whole steps, or a root to the unit circle
 
 
 @dataclass(frozen=True)
@@ -208,19 +209,44 @@ class Problem:
         growth, fastest = self._reach
         return all(left_of(theta[a], growth, fastest) for a in self.layout.a)
 
+    def has_unit_root(self, theta: Array) -> bool:
+        """Whether a moving average has one. The likelihood is even about it, so steps stall."""
+        roots = (roots_of(theta[ma][::-1]) for ma in self.layout.ma)
+        return any((np.abs(np.abs(each) - 1) < CORNER).any() for each in roots)
+
     def has_trend(self, theta: Array) -> bool:
         """Whether a pole is slower than the longest run."""
         return any((np.abs(roots_of(theta[a])) * self.duration < 1).any() for a in self.layout.a)
 
     def refine(self, theta: Array, iterations: int = 100, tolerance: float = TOLERANCE) -> Refined:
         """Gauss-Newton from the denominators, delays and noise of `theta`."""
+        return self._minimise(theta, self.bounds, iterations, tolerance)
+
+    def refine_in_corners(self, stalled: Refined, iterations: int) -> Refined:
+        """A held input puts a corner in the cost at each whole step of delay, where steps stall.
+
+        With the delays that sit in one held there, the other unknowns can converge. So they can
+        with the noise held, if that `has_unit_root`.
+        """
+        theta, delays = stalled.local.point, self.layout.delay
+        if self.has_unit_root(theta):
+            rest = replace(self, noise_is_free=False).refine(theta, iterations)
+            return Solution(self.linearise(rest.local.point), stalled.iterations, rest.converged)
+        steps = theta[delays] / self.dt
+        cornered = delays.start + np.flatnonzero(np.abs(steps - np.round(steps)) < CORNER)
+        if self.bounds is None or not (self.structure.has_free_delay and len(cornered)):
+            return stalled
+        lower, upper = self.bounds.lower.copy(), self.bounds.upper.copy()
+        lower[cornered] = upper[cornered] = theta[cornered]
+        rest = self._minimise(theta, Bounds(lower, upper), iterations, TOLERANCE)
+        return replace(rest, iterations=stalled.iterations + rest.iterations)
+
+    def _minimise(
+        self, theta: Array, bounds: Bounds | None, trials: int, tolerance: float
+    ) -> Refined:
+        linearise = partial(self.linearise, trusted=max(TRUSTED, tolerance))
         return minimise(
-            partial(self.linearise, trusted=max(TRUSTED, tolerance)),
-            theta,
-            self.bounds,
-            max_iterations=iterations,
-            tolerance=tolerance,
-            floor=self.floor,
+            linearise, theta, bounds, max_iterations=trials, tolerance=tolerance, floor=self.floor
         )
 
     def screen(self, theta: Array) -> DenseLinearisation:

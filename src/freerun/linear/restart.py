@@ -11,6 +11,7 @@ from freerun.data.record import Data
 from freerun.errors import FitError
 from freerun.linear.block import pinned
 from freerun.linear.discrete.bilinear import in_w
+from freerun.linear.leash import on_a_leash
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found, candidate_rules, choose_rule
 from freerun.linear.runs import Run, Series, time_unit_for
@@ -49,11 +50,18 @@ def free_run(
                 plain = model.simulate(record, initial="zero" if initial == "zero" else "steady")
             return plain[:, output]
         rules = [Rule("estimate", False)]
-    head = problem.on([run.head(_memory(problem, theta))])
-    found = choose_rule(Found(head, head.refine(theta, 0)), rules, iterations=0)
-    if not math.isfinite(found.cost):
-        raise FitError("the model cannot be run on these stamps: it grows too fast between them")
-    if head.size < problem.size:
+
+    def started(runs: tuple[Run, ...]) -> Found:
+        head = problem.on(runs)
+        found = choose_rule(Found(head, head.refine(theta, 0)), rules, iterations=0)
+        if not math.isfinite(found.cost):
+            raise FitError(
+                "the model cannot be run on these stamps: it grows too fast between them"
+            )
+        return found
+
+    found = on_a_leash(started, (run.head(_memory(problem, theta)),), lambda each: each.residuals)
+    if found.problem.size < problem.size:
         return run.outputs[0].values - found.problem.on([run]).residuals(found.theta)[0]
     return run.outputs[0].values - found.residuals[0]
 

@@ -1,49 +1,72 @@
-"""A robust loss on the linear engine: the runs, weighted so that their outliers count less."""
+"""A robust loss for linear models: the runs, weighted so that their outliers count less."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.problem import Problem
 from freerun.linear.rules import Found
-from freerun.linear.runs import Run, Series
+from freerun.linear.runs import Run
 from freerun.numerics.robust import reweigh, robust_factors, variance_correction
 
 ITERATIONS, TOLERANCE = 5, 1e-7
+# Outliers may have misled a search, so it is repeated under the weights, and then again.
+SEARCHES = 2
+
+Fitted = TypeVar("Fitted")
 
 
-def robust_runs(found: Found, runs: tuple[Run, ...], loss: str) -> tuple[tuple[Run, ...], float]:
-    """`runs` under the weights at which `loss` settles, and the factor on the covariance."""
-    plain, count = found.problem.on(runs), len(found.problem.weights)
+@dataclass(frozen=True)
+class Weighting:
+    """Runs under the weights at which a loss settles, and the factor on the covariance."""
 
-    def factors(fitted: Found) -> Array:
-        errors = _errors(plain, fitted.theta)
-        by_output = [robust_factors(errors[o::count], loss) for o in range(count)]
-        return np.concatenate([each for run in zip(*by_output, strict=True) for each in run])
+    runs: tuple[Run, ...]
+    correction: float
 
-    def refit(fitted: Found, values: Array) -> Found:
-        edges = np.cumsum([run.stamps.size for run in runs for _ in run.outputs])
-        parts = iter(np.split(values, edges[:-1]))
-        weighted = plain.on(
-            [
-                replace(
-                    run,
-                    outputs=tuple(Series(y.values, y.weights() * next(parts)) for y in run.outputs),
-                )
-                for run in runs
-            ]
+
+def settle_weights(
+    fitted: Fitted,
+    runs: Sequence[Run],
+    loss: str,
+    errors: Callable[[Fitted], list[Array]],
+    refit: Callable[[Fitted, tuple[Run, ...]], Fitted],
+) -> Weighting:
+    """`errors` gives those of a fit on the plain `runs`, by run and then output, at all samples."""
+    series, count = [y for run in runs for y in run.outputs], len(runs[0].outputs)
+
+    def by_output(each: Fitted) -> list[list[Array]]:
+        pairs = zip(series, errors(each), strict=True)
+        known = [np.where(y.weights() > 0, values, np.nan) for y, values in pairs]
+        return [known[o::count] for o in range(count)]
+
+    def factors(each: Fitted) -> Array:
+        outputs = (robust_factors(output, loss) for output in by_output(each))
+        return np.concatenate([values for run in zip(*outputs, strict=True) for values in run])
+
+    def weighted(values: Array) -> tuple[Run, ...]:
+        parts = np.split(values, np.cumsum([len(y.values) for y in series])[:-1])
+        new = [replace(y, weight=y.weights() * part) for y, part in zip(series, parts, strict=True)]
+        return tuple(
+            replace(run, outputs=tuple(new[k * count : (k + 1) * count]))
+            for k, run in enumerate(runs)
         )
-        return Found(weighted, weighted.refine(fitted.theta, ITERATIONS, TOLERANCE))
 
-    settled = reweigh(found, factors, refit)
-    errors = _errors(plain, settled.theta)
-    corrections = [variance_correction(errors[o::count], loss) for o in range(count)]
-    return settled.problem.runs, float(np.mean(corrections))
+    settled = reweigh(fitted, factors, lambda each, values: refit(each, weighted(values)))
+    corrections = [variance_correction(output, loss) for output in by_output(settled)]
+    return Weighting(weighted(factors(settled)), float(np.mean(corrections)))
 
 
-def _errors(problem: Problem, theta: Array) -> list[Array]:
-    """By channel, with NaN where nothing was measured."""
-    whitened = problem.run_through(theta, whitened=any(problem.structure.noise))
-    pairs = zip(problem.channels, whitened, strict=True)
-    return [np.where(channel.series.weights() > 0, values, np.nan) for channel, values in pairs]
+def weighting_for(found: Found, runs: Sequence[Run], loss: str) -> Weighting:
+    """For a transfer function."""
+    plain = found.problem.on(runs)
+
+    def errors(each: Found) -> list[Array]:
+        return plain.run_through(each.theta, whitened=any(plain.structure.noise))
+
+    def refit(each: Found, weighted: tuple[Run, ...]) -> Found:
+        problem = plain.on(weighted)
+        return Found(problem, problem.refine(each.theta, ITERATIONS, TOLERANCE))
+
+    return settle_weights(found, runs, loss, errors, refit)

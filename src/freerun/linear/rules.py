@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from freerun.arrays import Array
@@ -23,6 +23,8 @@ COLOURED = 3.0
 EXACT = 1e5
 # A ramped input is clearly better when it gains what would pay for so many unknowns.
 CLEARLY = 3
+# Steps that stall with so few noise variances to gain are within a tenth of a standard error.
+STALLED = 0.01
 ITERATIONS, RANKING = 30, 0.05  # trials, and the least gain in noise variances
 
 
@@ -68,6 +70,17 @@ class Found:
     def converged(self) -> bool:
         """Rounding can stall the last steps of an exact fit, which has nothing left to gain."""
         return self.solution.converged or self.is_exact
+
+    def finished(self, iterations: int) -> "Found":
+        """Refined to the end."""
+        if self.final:
+            return self
+        solution = self.problem.refine(self.theta, iterations)
+        if not solution.converged and solution.iterations < iterations:
+            solution = self.problem.refine_in_corners(solution, iterations - solution.iterations)
+            if solution.local.promise * self.problem.count < STALLED * solution.local.cost:
+                solution = replace(solution, converged=True)
+        return Found(self.problem, solution, final=True)
 
     @property
     def cost(self) -> float:
@@ -128,7 +141,8 @@ def choose_rule(
     problem = general.problem
     colour = 1.0 if general.is_exact else inflation(general.errors)
 
-    if colour > COLOURED and rules[-1].offset and _on_operating_point(problem):
+    is_distant = rules[-1].offset and _on_operating_point(problem)
+    if colour > COLOURED and is_distant:
         # The test is not to be trusted under an imperfect model, and such a record's zero is
         # rarely the plant's. Without the offset, the gain or a slow pole would take its place.
         rules = [rule for rule in rules if rule.offset]
@@ -156,6 +170,8 @@ def choose_rule(
         for start in (best.theta if is_near else general.theta, *starts):
             found = _within_reach(restricted, start, affordable, iterations)
             score = math.log(found.cost) + charge(rule) if found else math.inf
+            if found and is_distant and not rule.offset and found.problem.has_trend(found.theta):
+                continue
             if found and score < best_score - 1e-6:
                 best, best_score = found, score
     return best
@@ -176,5 +192,4 @@ def _within_reach(problem: Problem, start: Array, goal: float, iterations: int) 
 
 def _on_operating_point(problem: Problem) -> bool:
     """Whether an output keeps well away from zero."""
-    some = [y.values[:: 1 + len(y.values) // 1024] for y in problem.runs[0].outputs]
-    return any(abs(values.mean()) > 2 * values.std() for values in some)
+    return any(y.mean**2 > 4 * y.variance for y in problem.runs[0].outputs)

@@ -29,11 +29,18 @@ class LinearRunner:
     # Whether the noise passes through the plant's own poles (ARX and ARMAX). The best initial
     # state for the free run is then that of the plain errors.
     shared_noise: bool = False
+    usual: tuple[float | None, ...] = ()  # by input: a level to settle at in place of its first
 
     def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
-        """From zero where the fit was, and otherwise settled at the first input value."""
+        """From zero where the fit was, and otherwise settled at the first or usual inputs."""
         record = driving_record(self.model.dt, self.model.inputs, u, dt, t, None).holding(self.hold)
-        if initial is None:
+        if initial is None and any(level is not None for level in self.usual):
+            levels = np.array(self.usual, dtype=float)
+            levels = np.where(np.isnan(levels), record.u[0], levels)
+            stamps = {"dt": record.dt} if record.dt else {"t": record.t}
+            moves = self.model.simulate(record.u - levels, hold=record.hold, **stamps)
+            response = moves + np.atleast_2d(self.model.gain) @ levels
+        elif initial is None:
             rules = ["steady" if settled else "zero" for settled in self.settled]
             runs = {rule: self.model.simulate(record, initial=rule) for rule in set(rules)}
             response = np.column_stack([runs[rule][:, o] for o, rule in enumerate(rules)])

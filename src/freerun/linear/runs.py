@@ -10,6 +10,7 @@ import numpy as np
 from freerun.arrays import Array, Mask, frozen
 from freerun.data.record import Data
 from freerun.models.bank import Stamps
+from freerun.numerics.robust import DISTRUSTED
 
 UNWEIGHTED = np.zeros(0)
 # No record is cut below this for a search, however many there are.
@@ -29,6 +30,7 @@ class Series:
 
     values: Array
     weight: Array
+    leash: float = 0.0  # the weight that passes give to the `lead` (see `leash`)
 
     @classmethod
     def of(cls, values: Array, stamps: Stamps, weight: Array = UNWEIGHTED) -> "Series":
@@ -47,6 +49,11 @@ class Series:
         return int(np.count_nonzero(self.weight)) if len(self.weight) else len(self.values)
 
     @cached_property
+    def lead(self) -> int:
+        """How many samples come before the first measured one."""
+        return int(np.argmax(self.weight > 0)) if len(self.weight) else 0
+
+    @cached_property
     def floor(self) -> float:
         """The squared error that rounding hides."""
         some = self.values[:: 1 + len(self.values) // 4096]
@@ -55,11 +62,18 @@ class Series:
         return squares * len(self.values) / len(some)
 
     @cached_property
+    def mean(self) -> float:
+        """Roughly, as is the `variance`."""
+        return float(self._some.sum()) / len(self._some)
+
+    @cached_property
     def variance(self) -> float:
-        """Roughly, from about a thousand samples."""
-        some = self.values[:: 1 + len(self.values) // 1024]
-        centred = some - some.sum() / len(some)
-        return float(centred @ centred) / len(some)
+        centred = self._some - self.mean
+        return float(centred @ centred) / len(centred)
+
+    @property
+    def _some(self) -> Array:
+        return self.values[:: 1 + len(self.values) // 1024]
 
     def measured(self, values: Array) -> Array:
         """Those of `values` that belong to measured samples."""
@@ -70,6 +84,22 @@ class Series:
         """A slice where that will do, since it copies nothing."""
         skipped = len(self.values) - self.count
         return self.weight > 0 if self.weight[:skipped].any() else slice(skipped, None)
+
+    def counted(self, errors: Array) -> Array:
+        """`errors` as a cost counts them: weighted, and at the measured samples."""
+        return self.measured(errors * self.weight if len(self.weight) else errors)
+
+    def head(self, size: int) -> "Series":
+        """The first `size` samples."""
+        return Series(self.values[:size], self.weight[:size], self.leash)
+
+    def pulls(self, start: int, stop: int) -> Array:
+        """The weights of these samples in a pass, the leash among them. Empty if all are 1."""
+        weight = self.weight[start:stop]
+        if self.leash and start < self.lead:
+            weight = weight.copy()
+            weight[: self.lead - start] = self.leash
+        return weight
 
     def weights(self) -> Array:
         """A weight for every sample, as a new array."""
@@ -95,9 +125,19 @@ class Run:
         """The same experiment with some of its outputs."""
         return replace(self, outputs=tuple(self.outputs[o] for o in outputs))
 
+    def trusted(self) -> "Run":
+        """With samples that count for little as missing, for a method that knows no weights."""
+        outputs = (
+            Series.of(np.where(y.weight < DISTRUSTED, np.nan, y.values), self.stamps)
+            if len(y.weight)
+            else y
+            for y in self.outputs
+        )
+        return replace(self, outputs=tuple(outputs))
+
     def head(self, size: int) -> "Run":
         """The first `size` samples."""
-        outputs = tuple(Series(y.values[:size], y.weight[:size]) for y in self.outputs)
+        outputs = tuple(y.head(size) for y in self.outputs)
         return Run(self.stamps.head(size), tuple(u[:size] for u in self.inputs), outputs)
 
     def averaged(self, width: float, ramped: Sequence[bool]) -> "Run":

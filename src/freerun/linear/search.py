@@ -18,8 +18,10 @@ from freerun.linear.instrumental import iterate, mirrored, with_cutoff
 from freerun.linear.moves import cutoffs_for, exchanges, other_delays, unaliased
 from freerun.linear.part import Part, without_trends
 from freerun.linear.problem import Problem
+from freerun.linear.rules import Found
 from freerun.linear.verdict import Verdict
 from freerun.numerics.dense import DenseLinearisation
+from freerun.numerics.gauss_newton import Solution
 
 SRIVC_ITERATIONS, SRIVC_SETTLED = 8, 2e-3
 # A candidate is refined only far enough to rank it.
@@ -54,6 +56,11 @@ class Search:
     @property
     def best(self) -> DenseLinearisation:
         return self.found[0]
+
+    @property
+    def result(self) -> Found:
+        """The best minimum, refined only as far as ranking takes."""
+        return Found(self.problem, Solution(self.best, 0, False))
 
     @property
     def verdict(self) -> Verdict:

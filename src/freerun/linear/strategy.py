@@ -45,9 +45,9 @@ def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
             return minima
         search.improve()
     if not math.isfinite(search.best.cost):
-        return [_as_found(search)]
+        return [search.result]
     others = [each.point for each in search.found[1:3]]
-    found = choose_rule(_as_found(search), rules, [] if search.certain else others)
+    found = choose_rule(search.result, rules, [] if search.certain else others)
     if not search.certain and problem.size <= SEARCHED:
         found = _second_look(search, found, rules)
     return _ranked(found, search, rules)
@@ -63,14 +63,14 @@ def _ranked(found: Found, search: Search, rules: Sequence[Rule]) -> list[Found]:
 
 def _narrowed(search: Search, rules: Sequence[Rule]) -> list[Found] | None:
     """White errors can be trusted to rule out free responses, which halves what is left to do."""
-    found = choose_rule(_as_found(search), rules, [each.point for each in search.found[1:3]])
+    found = choose_rule(search.result, rules, [each.point for each in search.found[1:3]])
     if found.problem.structure.rule.has_states:
         return None
     narrow = Search(found.problem)
     narrow.unstable = search.unstable
     for start in (found.theta, *(each.point for each in search.found[1:3])):
         narrow.offer(start)
-    found = _without_extremes(_as_found(narrow.improve()), narrow)
+    found = _without_extremes(narrow.improve().result, narrow)
     general = Found(search.problem, search.problem.refine(found.theta, 0))
     return _ranked(choose_rule(general, rules, known=found), narrow, rules)
 
@@ -83,11 +83,11 @@ def _second_look(search: Search, found: Found, rules: Sequence[Rule]) -> Found:
         other = Search(problem.under(from_rest[-1])).run(thorough=False)
         if other.best.cost < COMPARABLE * found.cost:
             search.offer(other.improve().best.point)
-            found = choose_rule(_as_found(search), rules, [other.best.point])
+            found = choose_rule(search.result, rules, [other.best.point])
     if found.problem is not problem:
         other = Search(found.problem)
         other.offer(found.theta)
-        found = _as_found(other.improve(rounds=2))
+        found = other.improve(rounds=2).result
     return _without_extremes(found, search)
 
 
@@ -122,16 +122,12 @@ def _rivals(found: Found, search: Search) -> tuple[Array, ...]:
     ]
 
 
-def _as_found(search: Search) -> Found:
-    return Found(search.problem, Solution(search.best, 0, False))
-
-
 def _glance(problem: Problem, rules: Sequence[Rule]) -> Found | None:
     """The fit from the record's beginning, if it is certain there and leaves only noise."""
     head = beginning(problem, GLANCE)
     if head is None or not (search := Search(head).run(thorough=False)).certain:
         return None
-    found = carried_over(choose_rule(_as_found(search), rules), problem, rules)
+    found = carried_over(choose_rule(search.result, rules), problem, rules)
     if found is None or found.is_exact or found.is_white:
         return found
     return found if only_noise(found.problem, found.errors) else None

@@ -51,12 +51,14 @@ class Sweep:
 
     def blocks(self) -> Iterator[tuple[int, Array]]:
         """Each block's first sample and rows."""
-        weights = self.channel.series.weight
-        prefilter = self._prefilter if self._filtered else None
+        series, prefilter = self.channel.series, self._prefilter if self._filtered else None
         for start, rows in self.channel.blocks(self.design, self.width, prefilter):
-            weight = weights[start : start + len(rows)]
+            weight = series.pulls(start, start + len(rows))
             if self.whitening:
-                self.whitening.whiten(rows, weight)
+                # The noise model begins at the first measurement.
+                skipped = max(series.lead - start, 0)
+                rows[:skipped, self.noise_columns.start :] = 0.0
+                self.whitening.whiten(rows[skipped:], weight[skipped:])
             if len(weight):
                 _weigh(rows, weight)
             yield start, rows

@@ -10,7 +10,14 @@ from freerun.arrays import Array
 from freerun.linear.modes import Mode, modes_of, white_covariance
 from freerun.linear.problem import Problem
 from freerun.numerics.autoregression import fit_autoregression
-from freerun.numerics.correlation import chi_square_score, colour_score, dependence, innovations
+from freerun.numerics.correlation import (
+    POOLED,
+    chi_square_score,
+    colour_score,
+    dependence,
+    innovations,
+    pooled,
+)
 from freerun.numerics.dense import DenseLinearisation
 
 # A certain fit: no colour beyond chance, and poles that noise alone could not have made. The
@@ -20,7 +27,7 @@ WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
 UNRELATED, LAGS = 3.5, 24
 # With fewer measurements for each unknown, a wrong model can leave white errors too.
 TELLING = 20
-POOLED, FEWEST_MEANS = 8, 40  # from one scale to the next, and at the last
+FEWEST_MEANS = 40  # at the coarsest scale that is tested
 
 
 def input_scores(problem: Problem, errors: Sequence[Array], lags: range) -> list[float]:
@@ -44,7 +51,7 @@ def only_noise(problem: Problem, errors: Sequence[Array]) -> bool:
 def is_white_at_every_scale(errors: Sequence[Array]) -> bool:
     """Means of white noise are white too. A slow mode too weak to colour samples shows in them."""
     while errors := [each for each in errors if len(each) >= POOLED * FEWEST_MEANS]:
-        errors = [each[len(each) % POOLED :].reshape(-1, POOLED).sum(axis=1) for each in errors]
+        errors = pooled(errors)
         if not colour_score(errors, POOLED) < WHITE:
             return False
     return True

@@ -9,6 +9,8 @@ from freerun.arrays import Array
 from freerun.numerics.autoregression import fit_autoregression, sample_pieces
 from freerun.numerics.jit import summing_kernel
 
+POOLED = 8
+
 
 @summing_kernel
 def lagged_products(later: Array, earlier: Array, lags: int) -> Array:
@@ -47,6 +49,12 @@ def colour_score(series: Sequence[Array], most_lags: int = 48) -> float:
     correlation, count = autocorrelation(series, lags)
     pairs = np.maximum(count - len(series) * np.arange(1, lags + 1), 1)
     return chi_square_score(count * (count + 2) * float(correlation[1:] ** 2 @ (1 / pairs)), lags)
+
+
+def pooled(series: Sequence[Array]) -> list[Array]:
+    """Means over `POOLED` samples, in which what is slow stands out from what is white."""
+    weights = np.full(POOLED, 1 / POOLED)
+    return [x[: len(x) - len(x) % POOLED].reshape(-1, POOLED) @ weights for x in series]
 
 
 def innovations(series: Sequence[Array]) -> list[Array]:

@@ -20,6 +20,8 @@ _SHAPES: dict[str, tuple[float, Callable[[Array], Array], Callable[[Array], Arra
 }
 LOSSES = ("squared", *_SHAPES)
 ROUNDS, SETTLED = 40, 1e-4
+# Samples with a smaller factor are left out where starts are read from the data.
+DISTRUSTED = 0.45
 GAUSSIAN_MEDIAN, GAUSSIAN_DECILE = 0.6745, 1.645
 # Errors that are mostly nil, as in a dry river, would make outliers of all the others.
 LEAST_SCALE = 0.02

@@ -33,6 +33,7 @@ WHITENED_ITERATIONS, WHITENED_GAIN = 4, 0.5
 QUADRATIC = 50_000
 # Up to this order a coefficient may be undetermined for a plain reason, such as an integrator.
 MODEST = 2
+UNDETERMINED, MATCHED = "undetermined", "no better free run"
 
 
 @dataclass(frozen=True, order=True)
@@ -65,6 +66,11 @@ class Candidate:
     @property
     def order(self) -> int:
         return sum(form.order for form in self.forms)
+
+    @property
+    def delays(self) -> int:
+        """A dead time can line up a seasonal input with anything, so it earns no veto."""
+        return sum(form.delayed for form in self.forms)
 
     @cached_property
     def size(self) -> float:
@@ -150,21 +156,30 @@ class Field:
 
     def ranked(self) -> list[Candidate]:
         """Those in the running: the simplest that is as good as any, then the others by BIC."""
-        everyone = list(self.candidates.values())
-        supported = [each for each in everyone if each.is_supported]
-        scores = {each: self.free_run_score(each) for each in supported or everyone}
-        running = [
-            each
-            for each, score in scores.items()
-            if not any(
-                other.size <= each.size and beside + INDISTINCT * (other.order > each.order) < score
-                for other, beside in scores.items()
-            )
-        ]
+        running = [each for each, fault in self.faults().items() if not fault]
         running.sort(key=lambda each: each.bic)
         tied = [each for each in running if each.bic < running[0].bic + INDISTINCT]
         best = min(tied, key=lambda each: (each.order, each.size))
         return [best, *(each for each in running if each is not best)]
+
+    def faults(self) -> dict[Candidate, str]:
+        """Why each is out of the running, if it is."""
+        everyone = list(self.candidates.values())
+        supported = [each for each in everyone if each.is_supported]
+        scores = {each: self.free_run_score(each) for each in supported or everyone}
+
+        def is_matched(each: Candidate) -> bool:
+            return any(
+                other.size <= each.size
+                and other.delays <= each.delays
+                and score + INDISTINCT * (other.order > each.order) < scores[each]
+                for other, score in scores.items()
+            )
+
+        return {
+            each: UNDETERMINED if each not in scores else MATCHED * is_matched(each)
+            for each in everyone
+        }
 
     @property
     def best(self) -> Candidate:

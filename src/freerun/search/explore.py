@@ -7,7 +7,7 @@ its poles, until it stays the best.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from freerun.arrays import Array
@@ -15,17 +15,14 @@ from freerun.linear.growth import unstable_if_better
 from freerun.linear.part import Part
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found
-from freerun.linear.runs import SHORTEST_VIEW, heads, thinned
+from freerun.linear.runs import SHORTEST_VIEW
 from freerun.linear.search import Search
-from freerun.linear.verdict import WHITE, only_noise
-from freerun.numerics.correlation import colour_score
-from freerun.numerics.gauss_newton import Solution
+from freerun.linear.verdict import only_noise
+from freerun.linear.views import SEARCHED, views
 from freerun.search.candidates import Candidate, Field, Form
 from freerun.search.neighbours import Guess, Space, guesses_of, larger, nearby
 
-# A record longer than the first is explored through views of the second length, each thinned at
-# most so many times more than the last.
-LONG, VIEW, THINNING = 12_000, 4000, 20
+VIEW = 4000  # samples in each view of a long record
 # A neighbour is refined only far enough to rank it: trials on a short record and on a long one,
 # and the least gain in noise variances.
 ITERATIONS, LONG_ITERATIONS, RANKING = 15, 4, 0.3
@@ -48,7 +45,7 @@ class Explorer:
         self.problem, self.space, self._on_trial = problem, space, on_trial
         self.field = Field(problem, on_trial)
         self._paths = len(problem.structure.paths)
-        self._long = problem.size > max(LONG, 2 * SHORTEST_VIEW * len(problem.runs))
+        self._long = problem.size > max(SEARCHED, 2 * SHORTEST_VIEW * len(problem.runs))
         self._visited: set[tuple[Candidate, int]] = set()
 
     def run(self) -> Field:
@@ -87,7 +84,7 @@ class Explorer:
     def _is_explained(self, candidate: Candidate) -> bool:
         """Whether nothing is left in the errors that an input could account for."""
         found = candidate.found
-        if candidate.is_exact or colour_score(found.errors) < WHITE:
+        if candidate.is_exact or found.is_white:
             return True
         small = candidate.error_variance < SUSPECT * self.field.variance
         return small and only_noise(found.problem, found.errors)
@@ -121,7 +118,7 @@ class Explorer:
                 break
 
     def _from_views(self) -> None:
-        for view in _views(self.problem):
+        for view in views(self.problem, VIEW):
             exact = view.dt == self.problem.dt
             for each in self._finalists(
                 view, self.space if exact else replace(self.space, smooth=())
@@ -165,7 +162,7 @@ class Explorer:
             search = Search(each.found.problem)
             search.offer(each.found.theta)
             search.improve(thorough=not explained, rounds=1)
-            self._visited.add((self.field.enter(_as_found(search)), -1))
+            self._visited.add((self.field.enter(search.result), -1))
 
     def _other_hold(self, best: Candidate) -> None:
         """A zero or a delay may be standing in for the half sample by which the holds differ."""
@@ -180,12 +177,12 @@ class Explorer:
         """From no start at all."""
         problem, from_rest = self.space.shaped(self.problem, forms), self.space.from_rest
         search = Search(problem).run(thorough=False)
-        found = _as_found(search)
+        found = search.result
         if search.unstable and math.isfinite(found.cost) and not search.certain:
             found = unstable_if_better(found, search.unstable, [problem.structure.rule])
         candidate = self._enter(found)
         if from_rest and problem.structure.has_free_delay and not self._is_explained(candidate):
-            candidate = self._enter(_as_found(Search(problem.under(from_rest)).run(thorough=False)))
+            candidate = self._enter(Search(problem.under(from_rest)).run(thorough=False).result)
         return candidate
 
     def _enter(self, found: Found) -> Candidate:
@@ -211,7 +208,7 @@ class Explorer:
         starts = [self.space.started(like, guesses) for guesses in rivals]
         problem, theta = starts[0]
         if len(starts) > 1:
-            trials = (problem.linearise(start) for _, start in starts)
+            trials = (problem.screen(start) for _, start in starts)
             theta = min(trials, key=lambda local: local.cost).point
         return self._enter(self._refined(problem, theta))
 
@@ -220,17 +217,3 @@ def _with(found: Found, p: int, guess: Guess) -> list[Guess]:
     guesses = guesses_of(found)
     guesses[p] = guess
     return guesses
-
-
-def _as_found(search: Search) -> Found:
-    return Found(search.problem, Solution(search.best, 0, False))
-
-
-def _views(problem: Problem) -> Iterator[Problem]:
-    """The beginning of the record, then ever longer spans as means over windows."""
-    yield problem.on(heads(problem.runs, VIEW))
-    ramped, coarsest = problem.structure.ramped, problem.size / VIEW
-    count = math.ceil(math.log(coarsest) / math.log(THINNING))
-    for k in range(1, count + 1):
-        runs = thinned(problem.runs, math.ceil(coarsest ** (k / count)), VIEW, ramped)
-        yield problem.on(runs).altered(ramped=(True,) * len(ramped))

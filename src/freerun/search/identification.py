@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +14,14 @@ from freerun.display.text import counted, table
 from freerun.linear.modes import white_covariance
 from freerun.linear.rules import Found
 from freerun.results.fit import Fit
-from freerun.search.candidates import Candidate, Field
+from freerun.search.candidates import INDISTINCT, Candidate, Field
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
 SHOWN = 8  # structures of each output in the summary
-ALIGN = "<>>>>>>>"
+ALIGN = ">>>>>>><"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Row:
     yic: float
     aic: float
     bic: float
+    verdict: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,12 +104,12 @@ class Identification:
 
     def _ranking(self, output: str) -> tuple[str, Sequence[Sequence[str]]]:
         rows = [row for row in self.rows if row.output == output]
-        lines = [("", "poles", "zeros", "delay", "RT2", "YIC", "ΔAIC", "ΔBIC")]
+        lines = [["poles", "zeros", "delay", "RT2", "YIC", "ΔAIC", "ΔBIC", "verdict"]]
         for row in rows[:SHOWN]:
             structure = (_listed(each) for each in (row.poles, row.zeros, row.delay))
             criteria = (row.yic, row.aic - rows[0].aic, row.bic - rows[0].bic)
-            mark = "chosen" * (row is rows[0])
-            lines.append((mark, *structure, f"{row.rt2:.5f}", *(f"{c:.1f}" for c in criteria)))  # type: ignore[arg-type]
+            figures = (f"{row.rt2:.5f}", *(f"{each:.1f}" for each in criteria))
+            lines.append([*structure, *figures, row.verdict])
         title = f"Structures for {output} from {', '.join(self.best.inputs)}"
         count = f"the first {len(lines) - 1} of {len(rows)} tried"
         return f"{title}: {count}", lines
@@ -122,10 +123,31 @@ def rows_of(field: Field, output: str, unit: float) -> list[Row]:
         # A delay that came out as zero repeats the structure without one.
         pairs = zip(each.forms, delays, strict=True)
         ranked.setdefault(tuple((f.order, f.zeros, late > 0) for f, late in pairs), each)
-    return [_row(each, field.variance, output, unit) for each in ranked.values()]
+    best, faults = field.best, field.faults()
+
+    def verdict(each: Candidate) -> str:
+        is_tied = each.bic < best.bic + INDISTINCT
+        return "chosen" if each is best else faults[each] or ("no simpler" if is_tied else "worse")
+
+    return [_row(each, field.variance, output, unit, verdict(each)) for each in ranked.values()]
 
 
-def _row(candidate: Candidate, variance: float, output: str, unit: float) -> Row:
+def with_delays_of(best: Fit, rows: Sequence[Row]) -> tuple[Row, ...]:
+    """The final fit may refine the delays of the chosen structures further."""
+    paths = dict(zip(best.outputs, best.model.paths, strict=True))
+    return tuple(
+        replace(row, delay=_one_or_each([path.delay for path in paths[row.output]]))
+        if row.verdict == "chosen"
+        else row
+        for row in rows
+    )
+
+
+def _one_or_each(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else tuple(values)
+
+
+def _row(candidate: Candidate, variance: float, output: str, unit: float, verdict: str) -> Row:
     found, forms = candidate.found, candidate.forms
     problem = found.problem
     unexplained = candidate.error_variance / variance if variance else math.nan
@@ -134,10 +156,19 @@ def _row(candidate: Candidate, variance: float, output: str, unit: float) -> Row
         [form.zeros for form in forms],
         (found.theta[problem.layout.delay] * unit).tolist(),
     )
-    poles, zeros, delay = (each[0] if len(each) == 1 else tuple(each) for each in by_input)
+    poles, zeros, delay = map(_one_or_each, by_input)
     size, yic = sum(form.size for form in forms), _yic(found, unexplained)
     return Row(
-        output, poles, zeros, delay, size, 1 - unexplained, yic, candidate.aic, candidate.bic
+        output,
+        poles,
+        zeros,
+        delay,
+        size,
+        1 - unexplained,
+        yic,
+        candidate.aic,
+        candidate.bic,
+        verdict,
     )
 
 

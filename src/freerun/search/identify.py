@@ -1,6 +1,6 @@
 """`identify`: from a record to the simplest transfer function that explains it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,18 +8,21 @@ from freerun.data.experiments import as_records, stated_holds
 from freerun.data.record import Data
 from freerun.display.progress import progress_bar
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import check_choice, check_count, check_number
-from freerun.estimators.continuous import MOST_POLES, fit_tf
+from freerun.estimators.arguments import check_choice, check_count
+from freerun.estimators.continuous import MOST_POLES, check_delay, fit_tf
 from freerun.estimators.linear import INITIAL_RULES
 from freerun.linear.block import Block
+from freerun.linear.leash import on_a_leash
 from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
+from freerun.linear.robust import weighting_for
 from freerun.linear.runs import Run, time_unit_for
 from freerun.linear.structure import Rule
 from freerun.models.knowledge import Knowledge
-from freerun.search.candidates import Candidate
+from freerun.numerics.robust import LOSSES
+from freerun.search.candidates import Candidate, Field
 from freerun.search.explore import Explorer
-from freerun.search.identification import Identification, Row, rows_of
+from freerun.search.identification import Identification, Row, rows_of, with_delays_of
 from freerun.search.neighbours import SAMPLES_PER_PARAMETER, Space
 
 
@@ -32,6 +35,7 @@ def identify(
     noise: tuple[int, int] | str | None = None,
     initial: str = "auto",
     offset: bool | str = "auto",
+    loss: str = "squared",
     progress: bool = True,
 ) -> Identification:
     """Choose the poles, zeros and delay of a continuous-time transfer function, and fit it.
@@ -47,7 +51,8 @@ def identify(
     check_count("max_poles", max_poles, 1, MOST_POLES)
     check_choice("initial", initial, INITIAL_RULES)
     check_choice("offset", offset, ("auto", True, False))
-    known = None if isinstance(delay, str) and delay == "auto" else _known_delay(delay)
+    check_choice("loss", loss, LOSSES)
+    known = check_delay(delay)
     _require_enough(records)
 
     naming = Naming(records[0].inputs, records[0].outputs)
@@ -68,14 +73,7 @@ def identify(
     with progress_bar("identify", len(naming.outputs), "output", progress) as bar:
         for o, output in enumerate(naming.outputs):
             block = Block(request, runs, (o,), unit)
-            problem = block.problem(ramped).altered(growth="stable")
-            delays = problem.structure.paths[0].delay
-            space = Space(
-                max_poles - integrator, integrator, delays, tuple(smooth), _from_rest(block)
-            )
-            field = Explorer(problem, space, bar.trial).run()
-            if not field.candidates:
-                raise FitError(f'no model of "{output}" can be run on the data; check their scale')
+            field = _explore(block, ramped, smooth, max_poles, loss, bar.trial)
             rows += rows_of(field, output, unit)
             forms.append(field.best.forms)
             start |= _as_start(block, field.best)
@@ -89,16 +87,36 @@ def identify(
             integrator=integrator,
             initial=initial,
             offset=offset,
+            loss=loss,
             start=start,
         )
-    return Identification(best, tuple(rows))
+    return Identification(best, with_delays_of(best, rows))
 
 
-def _known_delay(delay: object) -> float:
-    time = check_number('delay, unless it is "auto",', delay)
-    if time < 0:
-        raise FitError(f"delay must be a time of zero or more; got {delay!r}")
-    return time
+def _explore(
+    block: Block,
+    ramped: tuple[bool, ...],
+    smooth: Sequence[int],
+    max_poles: int,
+    loss: str,
+    on_trial: Callable[[], object],
+) -> Field:
+    """The structures for one output."""
+    problem, integrator = block.problem(ramped).altered(growth="stable"), block.request.integrator
+    delays = problem.structure.paths[0].delay
+    space = Space(max_poles - integrator, integrator, delays, tuple(smooth), _from_rest(block))
+
+    def explored(runs: tuple[Run, ...]) -> Field:
+        field = Explorer(problem.on(runs), space, on_trial).run()
+        if not field.candidates:
+            output = block.request.naming.outputs[block.outputs[0]]
+            raise FitError(f'no model of "{output}" can be run on the data; check their scale')
+        return field
+
+    field = on_a_leash(explored, block.runs, lambda each: each.best.found.residuals)
+    if loss == "squared":
+        return field
+    return explored(weighting_for(field.best.found, field.problem.runs, loss).runs)
 
 
 def _require_enough(records: Sequence[Data]) -> None:

@@ -103,7 +103,8 @@ class RegressionBlock(PolynomialBlock):
         return choose_rule(colour.best_noise(problem, starts), self.rules)
 
     def finish(self, minima: list[Found]) -> Outcome:
-        return self.limited(colour.invertible(self._converged(minima[0])), [], from_grid=False)
+        found = colour.invertible(minima[0].finished(self.request.max_iterations))
+        return self.limited(found, [], from_grid=False)
 
 
 def _with_own_past(run: Run, past: int, unknown: int) -> Run:

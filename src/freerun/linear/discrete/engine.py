@@ -12,12 +12,15 @@ from freerun.linear.discrete.blocks import PolynomialBlock, RegressionBlock
 from freerun.linear.discrete.report import polynomial_report
 from freerun.linear.discrete.series import SeriesRunner
 from freerun.linear.request import Request
+from freerun.linear.rules import Found
 from freerun.linear.runner import LinearRunner
 from freerun.linear.runs import Run, time_unit_for
 from freerun.models.estimate import Estimate
 from freerun.models.noise import Arma
+from freerun.numerics.correlation import colour_score
 
 WHITE_NOISE = Arma(np.zeros(0), np.zeros(0))
+SURELY_COLOURED = 5.0  # a normal score that chance never gives
 
 
 def estimate_discrete(records: Sequence[Data], request: Request, regression: bool) -> Estimate:
@@ -53,7 +56,21 @@ def _by_prediction_errors(
     blocks = [kind(request, runs, (o,), unit) for o in range(len(naming.outputs))]
     outcomes, held = outcomes_of(blocks, (False,) * len(naming.inputs), [])
     reports = [polynomial_report(*pair, dt) for pair in zip(blocks, outcomes, strict=True)]
-    return assemble(request, outcomes, held, reports)
+    estimate = assemble(request, outcomes, held, reports)
+    if not (regression and request.past_outputs and naming.inputs):
+        return estimate
+    pairs = zip(naming.outputs, outcomes, strict=True)
+    biased = [name for name, outcome in pairs if _is_coloured(outcome.found)]
+    notes = tuple(
+        f'the one-step errors of "{name}" are coloured, so this fit is biased: the orders are too '
+        "low, or the noise is on the output, which fit_oe and fit_bj allow for"
+        for name in biased
+    )
+    return replace(estimate, warnings=estimate.warnings + notes)
+
+
+def _is_coloured(found: Found) -> bool:
+    return not found.is_exact and colour_score(found.errors) > SURELY_COLOURED
 
 
 def _instability(estimate: Estimate) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from freerun.linear import methods
 from freerun.linear.block import Block, Outcome
 from freerun.linear.discrete.blocks import PolynomialBlock
 from freerun.linear.discrete.report import polynomial_report
+from freerun.linear.named import by_name
 from freerun.linear.problem import Problem
 from freerun.linear.request import Shape
 from freerun.models.conversion import continuous_path
@@ -49,7 +50,7 @@ def _indirect(block: Block, problem: Problem, theta: Array) -> Outcome:
         block.unit,
     )
     discrete = sampled.problem(structure.ramped).under(structure.rule)
-    outcome = sampled.by_name(discrete, discrete.blank())
+    outcome = by_name(sampled, discrete, discrete.blank())
     found = outcome.found
     problem = problem.altered(noise=found.problem.structure.noise)
     layout, theta = problem.layout, problem.blank()

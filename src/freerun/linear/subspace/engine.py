@@ -3,22 +3,27 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from freerun.arrays import Array, frozen
-from freerun.data.record import Data, stated_holds
+from freerun.data.experiments import stated_holds
+from freerun.data.record import Data
 from freerun.errors import DataError, FitError
 from freerun.linear.health import input_warnings
+from freerun.linear.leash import on_a_leash
+from freerun.linear.robust import ITERATIONS, SEARCHES, TOLERANCE, settle_weights
 from freerun.linear.rules import CLEARLY
 from freerun.linear.runs import Run
 from freerun.linear.subspace.covariance import covariance
+from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.hankel import Subspace, subspaces
 from freerun.linear.subspace.health import fit_warnings, pole_warnings
 from freerun.linear.subspace.problem import Records, Terms
 from freerun.linear.subspace.readings import pathways, pole_quantities
 from freerun.linear.subspace.runner import StateSpaceRunner, open_initials
-from freerun.linear.subspace.search import Found, best_fit, refine, regrouped, simplest, under
+from freerun.linear.subspace.search import best_fit, refine, regrouped, simplest, under
 from freerun.models.bank import BLOCK
 from freerun.models.estimate import Estimate
 from freerun.models.statespace import StateSpace
@@ -41,12 +46,28 @@ class Request:
     feedthrough: bool | None
     max_iterations: int
     white: bool
+    loss: str
 
 
 def estimate_state_space(data: Sequence[Data], request: Request) -> Estimate:
     """The engine behind `fit_ss`."""
-    runs = [Run.of(record, 1.0) for record in data]
-    records = Records(tuple(runs), None if request.continuous else data[0].dt)
+    runs, correction = tuple(Run.of(record, 1.0) for record in data), 1.0
+    fit = partial(_least_squares, data=data, request=request)
+    with np.errstate(all="ignore"):
+        found, notes = on_a_leash(fit, runs, lambda each: each[0].all_residuals())
+        plain = found.problem.records.runs
+        for _ in range(SEARCHES if request.loss != "squared" else 0):
+            weighting = settle_weights(found, plain, request.loss, Found.all_residuals, _refit)
+            found, notes = fit(weighting.runs)
+            correction = weighting.correction
+        return _assemble(found, data[0], request, notes, correction)
+
+
+def _least_squares(
+    runs: tuple[Run, ...], data: Sequence[Data], request: Request
+) -> tuple[Found, list[str]]:
+    """The best fit, and what the search has to say of it."""
+    records = Records(runs, None if request.continuous else data[0].dt)
     ramped, undecided = (
         stated_holds(data) if request.continuous else ((False,) * len(data[0].inputs), [])
     )
@@ -54,21 +75,22 @@ def estimate_state_space(data: Sequence[Data], request: Request) -> Estimate:
     terms = Terms(
         initials[-1], request.offset is not False, request.feedthrough is not False, ramped
     )
-    with np.errstate(all="ignore"):
-        views = subspaces(runs, request.order or 1, ramped)
-        found, most = _search(records, terms, views, request.order)
-        if request.continuous:
-            found = _choose_hold(found, undecided, request)
-        found = simplest(found, initials, request.offset, request.feedthrough)
-        tolerance = 1e-3 if found.is_exact else PRECISION**2 / found.problem.count
-        found = refine(regrouped(found), request.max_iterations, tolerance)
-        notes = [
-            *fit_warnings(found, views, data[0].outputs),
-            *input_warnings(runs, data[0].inputs),
-        ]
-        if request.order is None and found.order == most and not found.is_white:
-            notes.append(f"the order search ended at its limit of {most}; give order to go higher")
-        return _assemble(found, data[0], request, notes)
+    views = subspaces([run.trusted() for run in runs], request.order or 1, ramped)
+    found, most = _search(records, terms, views, request.order)
+    if request.continuous:
+        found = _choose_hold(found, undecided, request)
+    found = simplest(found, initials, request.offset, request.feedthrough)
+    tolerance = 1e-3 if found.is_exact else PRECISION**2 / found.problem.count
+    found = refine(regrouped(found), request.max_iterations, tolerance)
+    notes = [*fit_warnings(found, views, data[0].outputs), *input_warnings(runs, data[0].inputs)]
+    if request.order is None and found.order == most and not found.is_white:
+        notes.append(f"the order search ended at its limit of {most}; give order to go higher")
+    return found, notes
+
+
+def _refit(found: Found, runs: tuple[Run, ...]) -> Found:
+    problem = replace(found.problem, records=replace(found.problem.records, runs=runs))
+    return refine(Found(problem, problem.linearise(found.theta)), ITERATIONS, TOLERANCE)
 
 
 def _search(
@@ -152,10 +174,12 @@ def _entries(found: Found, record: Data) -> dict[str, int]:
     return {name: slot for name, slot in slots.items() if found.problem.free[slot]}
 
 
-def _assemble(found: Found, record: Data, request: Request, notes: list[str]) -> Estimate:
+def _assemble(
+    found: Found, record: Data, request: Request, notes: list[str], correction: float
+) -> Estimate:
     problem, form, dt = found.problem, found.problem.form, found.problem.records.dt
     cov, lost = covariance(found, request.white)
-    theta, cov = _uncentred(found, cov)
+    theta, cov = _uncentred(found, correction * cov)
     system, shared = form.matrices(theta), cov[: form.size, : form.size]
     a = system.a + bool(dt) * np.eye(form.order)
     model = StateSpace(
@@ -177,6 +201,8 @@ def _assemble(found: Found, record: Data, request: Request, notes: list[str]) ->
     hold = tuple("foh" if flag else "zoh" for flag in problem.terms.ramped)
     details = {"method": "subspace + oe", "order": form.order, "iterations": found.iterations}
     details |= {"initial": problem.terms.initial}
+    if request.loss != "squared":
+        details["loss"] = request.loss
     if hold and not dt:
         details["hold"] = hold[0] if len(set(hold)) == 1 else hold
 

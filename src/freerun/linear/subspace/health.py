@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.health import GONE
+from freerun.linear.health import reach_warning, stall_warning
+from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.hankel import Subspace
 from freerun.linear.subspace.readings import Pathway
-from freerun.linear.subspace.search import Found
 from freerun.linear.subspace.sections import growth
 from freerun.linear.unstable import GROWTH
 
@@ -21,10 +21,7 @@ def fit_warnings(found: Found, views: Sequence[Subspace], names: Sequence[str]) 
     """About the minimum as a whole."""
     records = found.problem.records
     if not found.converged:
-        yield (
-            f"not converged after {found.iterations} iterations; the values may be off. "
-            "Raise max_iterations, or use a lower order"
-        )
+        yield stall_warning(found.iterations, "a lower order")
     if weak := found.weak_states:
         yield (
             f"{weak} of the {found.order} state(s) explain no more than chance would; "
@@ -59,16 +56,9 @@ def pole_warnings(found: Found, pathways: Sequence[Pathway], cov: Array) -> Iter
         pole, rate = pathway.pole.value, pathway.rate.value
         subject = f"the pole at {pole.real:.6g}" + (f" ± {pole.imag:.4g}j" if pole.imag else "")
         spread = math.hypot(pathway.pole.pair(cov)[1], pathway.pole.scaled(-1j).pair(cov)[1])
-        if rate.real * records.duration > 1e-6:
-            yield f"{subject} is unstable, so the free run grows without limit on a longer record"
-        elif abs(rate) * records.duration < 1:
-            yield (
-                f"{subject} is slower than the record is long, so it and the gain are "
-                "extrapolated; the record is too short, or the plant integrates"
-            )
-        elif not records.dt and (
-            -rate.real * records.step > GONE or (even and rate.imag * records.step > math.pi)
-        ):
-            yield f"{subject} is too fast for the sampling, which is too coarse to show it"
+        is_aliased = even and rate.imag * records.step > math.pi
+        step = 0.0 if records.dt else math.inf if is_aliased else records.step
+        if cause := reach_warning(rate, records.duration, step):
+            yield f"{subject} {cause}"
         elif not spread < abs(pole - bool(records.dt)):
             yield f"{subject} is less certain than its own size; a lower order may fit as well"

@@ -7,7 +7,7 @@ are solved for exactly (variable projection), from the sums of the same pass ove
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -118,7 +118,7 @@ class Terms:
 class Local(DenseLinearisation):
     """A linearisation, with the weight that it gives to each output's squared errors."""
 
-    weights: Array | None = None
+    weights: Array = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass(frozen=True)
@@ -252,7 +252,7 @@ class Problem:
                 np.subtract(response[:, o], measured, out=rows[:, used + o])
             grams = grams or {owner: np.zeros((rows.shape[1],) * 2) for owner in owners}
             for owner, gram in grams.items():
-                weight = outputs[owner - 1].weight[start : start + BLOCK, None]
+                weight = outputs[owner - 1].pulls(start, start + BLOCK)[:, None]
                 accumulate(rows * weight if owner else rows, used + len(outputs), gram)
         own = np.empty((len(outputs), used + 1, used + 1))
         for o, owner in enumerate(owners):

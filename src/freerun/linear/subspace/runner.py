@@ -1,5 +1,6 @@
 """A fitted state-space model at work on other data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.record import Data
+from freerun.linear.leash import on_a_leash
 from freerun.linear.rules import candidate_rules
 from freerun.linear.runs import Run, Series
+from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.problem import Problem, Records, Terms
-from freerun.linear.subspace.search import Found, refine, simplest
+from freerun.linear.subspace.search import refine, simplest
 from freerun.linear.subspace.sections import Form
 from freerun.models.statespace import StateSpace
 from freerun.models.system import driving_record, require_sample_time
@@ -49,14 +52,21 @@ class StateSpaceRunner:
             initials = ["steady" if self.settled else "zero"]
         ramped = tuple(hold == "foh" and not self.model.dt for hold in record.hold)
         terms = Terms(initials[-1], True, True, ramped)
-        problem = Problem(Records((run,), self.model.dt), self.form, terms, known=True)
-        with np.errstate(all="ignore"):
+
+        def started(runs: tuple[Run, ...]) -> Found:
+            problem = Problem(Records(runs, self.model.dt), self.form, terms, known=True)
             found = Found(problem, problem.linearise(problem.start(self.theta)))
             if not np.isfinite(found.local.cost):
+                return found
+            return simplest(refine(found, tolerance=TOLERANCE), initials, True, True)
+
+        with np.errstate(all="ignore"):
+            found = on_a_leash(started, (run,), Found.all_residuals)
+            if not np.isfinite(found.local.cost):
                 return self.simulate(record, dt=None, t=None, initial=None)
-            return simplest(refine(found, tolerance=TOLERANCE), initials, True, True).simulated[0]
+            return found.simulated[0]
 
 
-def open_initials(runs: list[Run], initial: str, step_is_ambiguous: bool = True) -> list[str]:
+def open_initials(runs: Sequence[Run], initial: str, step_is_ambiguous: bool = True) -> list[str]:
     """The rules for the initial state that the argument leaves open, the most general last."""
     return [rule.initial for rule in candidate_rules(runs, initial, False, step_is_ambiguous)]

@@ -2,22 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from freerun.arrays import Array
-from freerun.linear.health import GONE
-from freerun.linear.rules import COLOURED, inflation, price
+from freerun.linear.rules import COLOURED
+from freerun.linear.subspace.found import NEGLIGIBLE, Found
 from freerun.linear.subspace.hankel import Subspace
-from freerun.linear.subspace.problem import Local, Problem, Records, Terms
+from freerun.linear.subspace.problem import Problem, Records, Terms
 from freerun.linear.subspace.sections import Spectrum, growth, mirrored, sectioned
 from freerun.linear.unstable import GROWTH
-from freerun.linear.verdict import UNRELATED
-from freerun.numerics.autoregression import fit_autoregression
-from freerun.numerics.correlation import chi_square_score, colour_score, dependence, innovations
-from freerun.numerics.dense import invert_information
 from freerun.numerics.gauss_newton import minimise
 
 # Trials between regroupings of the poles, and in all while fits are only being ranked.
@@ -26,9 +20,6 @@ ROUND, RANKING = 12, 36
 ROUGH, ROUGHEST = 1.0, 2e-3
 # Refining a start is taken to gain at most this many times what its first step predicts.
 HOPE = 5.0
-# Coloured errors make chance gains larger, but this share of the cost is always worth a state,
-# unless the record is so short that it is under so many times the gain from white errors.
-WORTHWHILE, LUCKY = 0.15, 5.0
 # This share is enough for one that also shows once the colour is taken out of the errors.
 VISIBLE = 0.02
 # Starts are refined, best first, until the errors are white, and no more of them than this.
@@ -40,164 +31,6 @@ DECISIVE = 0.5
 RUINOUS = 1.5
 # The time constants of its slowest mode that a part must span, to speak for the whole record.
 DIED_AWAY = 10.0
-WHITE = 3.0  # the highest `colour_score` of white errors
-LAGS, COMPARED = range(16), 16_384  # of the inputs that errors are tested against, and samples
-# From this many samples on, tests on the errors can be relied on to show a missing mode.
-TELLING = 4000
-# Coloured errors are also tested as means over so many samples, while so many means are left.
-COARSER, FEWEST_MEANS = 8, 100
-NEGLIGIBLE = 100.0  # errors within this factor of the floor are those of an exact fit
-_NONE_HELD = np.zeros(0, dtype=np.bool_)
-
-
-@dataclass(frozen=True)
-class Found:
-    """A problem, and the best point of it so far."""
-
-    problem: Problem
-    local: Local
-    iterations: int = 0
-    converged: bool = False
-
-    @property
-    def theta(self) -> Array:
-        return self.local.point
-
-    @property
-    def order(self) -> int:
-        return self.problem.form.order
-
-    @cached_property
-    def spectrum(self) -> Spectrum:
-        return self.problem.form.spectrum(self.theta)
-
-    @cached_property
-    def simulated(self) -> tuple[Array, ...]:
-        runs = range(len(self.problem.records.runs))
-        return tuple(self.problem.simulate(self.theta, run) for run in runs)
-
-    @cached_property
-    def errors(self) -> list[list[Array]]:
-        """By output and run, at the measured samples."""
-        pairs = list(zip(self.problem.records.runs, self.simulated, strict=True))
-        return [
-            [run.outputs[o].measured(run.outputs[o].values - free[:, o]) for run, free in pairs]
-            for o in range(self.problem.form.outputs)
-        ]
-
-    @cached_property
-    def _inexact(self) -> list[int]:
-        """The outputs of which more than rounding is left."""
-        records, weights = self.problem.records, self.local.weights
-        if weights is None:
-            return list(range(len(records.counts)))
-        sums = self.local.cost * records.counts / max(self.problem.count, 1) / weights
-        return np.flatnonzero(sums > NEGLIGIBLE * records.floors).tolist()
-
-    @property
-    def is_exact(self) -> bool:
-        return not self._inexact
-
-    @property
-    def is_sound(self) -> bool:
-        """Whether nothing suggests a better minimum, such as a pole that has run off."""
-        records = self.problem.records
-        gone = not records.dt and -self.spectrum.poles.real.min() * records.step > GONE
-        if gone or not (self.converged and self.is_explained):
-            return False
-        # A missing mode can hide in few errors, but leaves its states with nothing to do.
-        return self.is_exact or records.counts.min() >= TELLING or not self.weak_states
-
-    @cached_property
-    def weak_states(self) -> int:
-        """How many are in sections that take no more off the cost than chance could."""
-        problem, form, weak = self.problem, self.problem.form, 0
-        linear = np.flatnonzero(
-            problem.free & (np.arange(problem.size) >= form.order + form.c.size)
-        )
-        hessian = self.local.hessian[np.ix_(linear, linear)]
-        inverse = invert_information(hessian)[0]
-        for span in form.spans:
-            states = [own[form.size :][span] for own in problem.slots]
-            slots = np.concatenate([form.b[span].ravel(), *states])
-            at, size = np.searchsorted(linear, slots), span.stop - span.start
-            block = invert_information(inverse[np.ix_(at, at)])[0]
-            gain = self.theta[slots] @ block @ self.theta[slots]
-            weak += size * bool(gain < self.local.cost * self.chance * size)
-        return weak
-
-    @cached_property
-    def colour(self) -> float:
-        return max((inflation(self.errors[o]) for o in self._inexact), default=1.0)
-
-    @cached_property
-    def _is_coloured(self) -> bool:
-        return any(colour_score(self.errors[o]) > WHITE for o in self._inexact)
-
-    @cached_property
-    def is_white(self) -> bool:
-        """Whether the errors leave nothing that another minimum could explain."""
-        return self.is_exact or not (self._is_coloured or self._follows_inputs())
-
-    @cached_property
-    def is_explained(self) -> bool:
-        """Whether they are white, or else a colour that owes nothing to the inputs.
-
-        Whitening hides what is slow, so the test is repeated on ever coarser means.
-        """
-        if not (self._is_coloured and math.isfinite(self.local.cost)):
-            return self.is_white
-        runs = self.problem.records.runs
-        for o in self._inexact:
-            for i in range(self.problem.form.inputs):
-                errors, inputs = self.errors[o], [r.outputs[o].measured(r.inputs[i]) for r in runs]
-                if sum(map(len, errors)) < TELLING:
-                    return False
-                while max(map(len, errors)) >= FEWEST_MEANS:
-                    statistic = dependence(innovations(errors), innovations(inputs), LAGS)
-                    if not chi_square_score(statistic, len(LAGS)) < UNRELATED:
-                        return False
-                    errors, inputs = _means(errors), _means(inputs)
-        return max(map(len, self.errors[0])) >= FEWEST_MEANS and self.problem.form.inputs > 0
-
-    def _follows_inputs(self) -> bool:
-        """A mode that is missing leaves errors as white as its input, but correlated with it."""
-        runs = self.problem.records.runs
-        longest = max(range(len(runs)), key=lambda k: runs[k].stamps.size)
-        run, simulated = runs[longest].head(COMPARED), self.simulated[longest][:COMPARED]
-        errors = [(y.values - simulated[:, o]) * y.weights() for o, y in enumerate(run.outputs)]
-        changes = [np.diff(u, prepend=u[0]) for u in run.inputs]
-        sums = [dependence([e], [u], LAGS) for e in errors for u in changes]
-        return bool(sums) and chi_square_score(sum(sums), len(sums) * len(LAGS)) > 1.5 * WHITE
-
-    @cached_property
-    def whitened(self) -> float:
-        """The log of the cost, but for a constant, if the errors' colour were taken out."""
-        records = self.problem.records
-        variances = np.array([fit_autoregression(each).variance for each in self.errors])
-        logs = np.log(variances + records.floors / records.counts)
-        return float(records.counts @ logs) / self.problem.count
-
-    @property
-    def chance(self) -> float:
-        """What a state must take off the log of the cost when the errors are white (BIC)."""
-        problem, form = self.problem, self.problem.form
-        unknowns = form.inputs + form.outputs + problem.has_states * len(problem.records.runs)
-        return unknowns * math.log(problem.count) / max(problem.count - problem.size, 1)
-
-    @property
-    def charge(self) -> float:
-        """The same for errors of this colour."""
-        most = max(WORTHWHILE, LUCKY * self.chance)
-        return max(self.chance, min(self.chance * self.colour, most))
-
-    def price(self, unknowns: int) -> float:
-        return price(self.problem.count, unknowns, self.colour)
-
-
-def _means(series: Sequence[Array]) -> list[Array]:
-    weights = np.full(COARSER, 1 / COARSER)
-    return [x[: len(x) - len(x) % COARSER].reshape(-1, COARSER) @ weights for x in series]
 
 
 def begin(records: Records, terms: Terms, spectrum: Spectrum) -> Found:
@@ -365,7 +198,7 @@ class _Search:
             hopeless = not math.isfinite(found.local.cost) or found.local.cost > bar
             if rival is not None and _settles(rival, order) and not rival.is_exact:
                 needed = rival.local.cost * math.exp(rival.charge * (rival.order - order))
-                hopeless = found.local.cost - HOPE * found.local.step(0.0, _NONE_HELD)[1] > needed
+                hopeless = found.local.cost - HOPE * found.local.promise > needed
             found = found if hopeless else refine(found)
             if order not in self._fits or found.local.cost < self._fits[order].local.cost:
                 self._fits[order] = found
@@ -431,7 +264,7 @@ def under(found: Found, terms: Terms, bar: float = math.inf) -> Found | None:
     """The same poles refitted under other terms, if that brings the cost below `bar`."""
     problem = replace(found.problem, terms=terms)
     other = Found(problem, problem.linearise(problem.start(found.theta)), found.iterations)
-    if not other.local.cost - HOPE * other.local.step(0.0, _NONE_HELD)[1] < bar:
+    if not other.local.cost - HOPE * other.local.promise < bar:
         return None
     other = refine(other)
     return other if other.local.cost < bar else None

@@ -62,6 +62,7 @@ def _write_transfer(runner: LinearRunner) -> dict[str, Any]:
         "hold": runner.hold,
         "initial": runner.initial,
         "shared_noise": runner.shared_noise,
+        "usual": runner.usual or None,
     }
 
 
@@ -85,7 +86,7 @@ def _read_transfer(model: Field, inputs: Names, outputs: Names) -> LinearRunner:
             raise path["num"].wrong("no longer than den")
         return path["cov"].matrix(len(num) + len(den), len(num) + len(den), finite=False)
 
-    path_cov = each(cov)
+    path_cov, levels = each(cov), model.get("usual").optional(lambda by: by.items(len(inputs)))
     nums, dens = each(lambda path: path["num"].vector()), each(lambda path: path["den"].vector())
     return LinearRunner(
         TransferFunction(nums, dens, delay=each(delay), dt=dt, inputs=inputs, outputs=outputs),
@@ -97,6 +98,7 @@ def _read_transfer(model: Field, inputs: Names, outputs: Names) -> LinearRunner:
         settled=tuple(row["settled"].flag() for row in rows),
         noise=tuple(row["noise"].optional(_read_noise) for row in rows),
         shared_noise=model["shared_noise"].flag(),
+        usual=tuple(level.optional(Field.finite) for level in levels or ()),
     )
 
 

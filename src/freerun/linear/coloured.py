@@ -1,0 +1,91 @@
+"""A plant and its noise model fitted together: on request, or because feedback calls for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from freerun.linear import colour, methods
+from freerun.linear.growth import unstable_if_better
+from freerun.linear.instrumental import mirrored
+from freerun.linear.request import Request
+from freerun.linear.rules import Found, choose_rule
+from freerun.linear.search import Search
+from freerun.linear.structure import Rule
+from freerun.linear.verdict import is_certain, is_white_at_every_scale, only_noise
+from freerun.linear.views import SEARCHED, VIEW, beginning, carried_over
+
+
+def noise_orders(request: Request, found: Found) -> tuple[int, int]:
+    """As requested, or the highest that AIC finds on any output."""
+    if isinstance(request.noise, tuple):
+        return request.noise
+    each = [
+        colour.choose_orders(colour.noise_problem(found.problem, found.theta, o), request.known_ma)
+        for o in range(len(found.problem.weights))
+    ]
+    return max(ar for ar, _ in each), max(ma for _, ma in each)
+
+
+def with_noise_model(
+    request: Request,
+    rules: Sequence[Rule],
+    found: Found,
+    orders: tuple[int, int],
+    others: list[Found] | None,
+) -> Found:
+    """Plant and noise together, by the exact likelihood. With `others`, search further."""
+    if not any(orders) or found.is_exact and request.noise == "auto":
+        return found
+    if not found.problem.structure.anchored and (head := beginning(found.problem, VIEW)):
+        early = with_noise_model(request, rules, Found(head, found.solution), orders, others)
+        whole = carried_over(early, found.problem, rules) if early.is_white else None
+        if whole and whole.is_white and is_white_at_every_scale(whole.errors):
+            return colour.invertible(whole)
+    problem, theta = colour.with_noise(found.problem, found.theta, orders)
+    search = Search(problem)
+    search.offer(theta)
+    hints = [search.best.point]
+    if others is not None and (problem.structure.anchored or not search.certain):
+        # Strong colour, or feedback, can put the free run's best minimum in the wrong place.
+        problem = problem.altered(growth="stable")
+        search = Search(problem)
+        for start in (hints[0], *(each.theta for each in others)):
+            search.offer(colour.with_noise(problem, mirrored(problem, start), orders)[1])
+        if problem.size <= SEARCHED:
+            frozen = Search(replace(problem, noise_is_free=False), search.best.point).run()
+            search.offer(frozen.best.point)
+            hints += frozen.unstable
+    rules = [r for r in rules if r.has_states or not problem.structure.anchored]
+    general = problem.under(rules[-1])
+    best = choose_rule(Found(general, general.refine(search.best.point)), rules)
+    if problem.structure.growth == "stable" and others is not None:
+        best = unstable_if_better(best, [h for h in hints if mirrored(problem, h) is not h], rules)
+    return colour.invertible(best.finished(request.max_iterations))
+
+
+def against_feedback(
+    request: Request, rules: Sequence[Rule], found: Found
+) -> tuple[Found, tuple[str, ...]]:
+    """Coloured noise that the input responds to biases a free-run fit."""
+    problem = found.problem
+    inputs = [request.naming.inputs[i] for i in colour.fed_back(problem, found.errors)]
+    if not inputs:
+        return found, ()
+    cause = f"the output's noise shows in later values of {', '.join(inputs)}, as in a closed loop"
+    if any(run.stamps.t is not None for run in problem.runs):
+        return found, (f"{cause}, which may bias the fit; a noise model needs even stamps",)
+    single = len(problem.structure.orders) == 1
+    coloured = with_noise_model(
+        request, rules, found, noise_orders(request, found), [] if single else None
+    )
+    plant = coloured.problem.altered(noise=(0, 0))
+    better = methods.evaluated(plant, coloured.theta[: plant.layout.size])
+    if (orders := noise_orders(request, better)) != coloured.problem.structure.noise:
+        coloured = with_noise_model(request, rules, better, orders, None)
+    if is_certain(coloured.problem, coloured.local) and only_noise(
+        coloured.problem, coloured.errors
+    ):
+        return coloured, (f"{cause}; a noise model was fitted, so that this causes no bias",)
+    return found, (
+        f"{cause}, or the model is too simple. This is the best free run; "
+        'under feedback, more poles with noise="auto" would avoid a bias',
+    )

@@ -1,0 +1,62 @@
+"""A textbook method from end to end: its first estimate, its iteration, and its outcome."""
+
+from freerun.arrays import Array
+from freerun.linear import colour, methods
+from freerun.linear.block import Block, Outcome
+from freerun.linear.coloured import noise_orders
+from freerun.linear.instrumental import mirrored
+from freerun.linear.problem import Problem
+from freerun.linear.rules import Found
+from freerun.linear.verdict import is_certain
+from freerun.linear.views import approached, short_views
+
+# SRIVC on a short view, as the first estimate of a named method.
+FIRST_ITERATIONS, FIRST_SETTLED = 30, 1e-4
+# The discrete-time methods are the same iterations on another filter bank.
+CONTINUOUS_NAMES = {"sriv": "srivc", "riv": "rivc", "pem": "oe", "indirect": "oe"}
+
+
+def by_name(block: Block, problem: Problem, theta: Array) -> Outcome:
+    """A named method on `problem`, with the delays of `theta`."""
+    request = block.request
+    method = CONTINUOUS_NAMES.get(request.method, request.method)
+    if method.endswith("svf"):
+        instrumental = method == "iv-svf"
+        cutoff = _cutoff(block, next(short_views(problem)), theta, instrumental)
+        found = methods.evaluated(problem, methods.svf(problem, theta, cutoff, instrumental))
+        return Outcome(found := methods.runnable(found), block.chart(found.problem))
+    theta = _first_estimate(block, problem, theta, settle=method != "srivc")
+    if request.noise is not None or method == "rivc":
+        stable = mirrored(problem, theta)
+        orders = noise_orders(request, methods.evaluated(problem, stable))
+        problem, theta = colour.with_noise(problem, stable, orders)
+    if method == "oe":
+        found = Found(problem, problem.refine(theta, request.max_iterations))
+        return block.limited(found, [], from_grid=False)
+    found = methods.runnable(methods.srivc(problem, theta, request.max_iterations))
+    return Outcome(found, block.chart(found.problem))
+
+
+def _cutoff(block: Block, problem: Problem, theta: Array, instrumental: bool) -> float:
+    if problem.structure.discrete:
+        return 2 / problem.dt  # all poles at z = 0, so the first estimate is the ARX model
+    if block.request.cutoff is None:
+        return methods.best_cutoff(problem, theta, instrumental)
+    return block.request.cutoff * block.unit
+
+
+def _first_estimate(block: Block, problem: Problem, theta: Array, settle: bool) -> Array:
+    """IV-SVF or the user's start. A long record's is settled by SRIVC on a view of it."""
+    request, estimates = block.request, []
+    for short in [problem] if problem.structure.discrete else short_views(problem):
+        first = methods.svf(short, theta, _cutoff(block, short, theta, True), True)
+        first = mirrored(short, first)
+        if request.knowledge.start:
+            return block.started(methods.evaluated(short, first))
+        if not request.max_iterations or (short is problem and not settle):
+            return first
+        settled = methods.srivc(short, first, FIRST_ITERATIONS, FIRST_SETTLED)
+        estimates.append(mirrored(problem, settled.theta))
+        if short is problem or is_certain(short, settled.local):
+            return approached(problem, estimates[-1])
+    return min(map(problem.screen, estimates), key=lambda each: each.cost).point
