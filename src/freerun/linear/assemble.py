@@ -11,19 +11,14 @@ from freerun.linear.chart import with_jacobian
 from freerun.linear.covariance import Share, joint_covariance
 from freerun.linear.derived import readings
 from freerun.linear.health import input_warnings, model_warnings, step_warnings
-from freerun.linear.leash import has_lead
 from freerun.linear.naming import Naming
 from freerun.linear.report import Report, continuous_report
 from freerun.linear.request import Request
 from freerun.linear.rivals import widen_for_rivals
-from freerun.linear.rules import inflation
 from freerun.linear.runner import LinearRunner
+from freerun.linear.usual import usual_inputs
 from freerun.models.estimate import Estimate, Quantity
 from freerun.models.transfer import TransferFunction
-from freerun.numerics.autoregression import sample_pieces
-
-# An input forgets itself sooner than the plant does if its memory is this many times shorter.
-FORGETFUL = 2.0
 
 
 def assemble(
@@ -142,28 +137,8 @@ def _runner(
         settled=tuple(view.rule(request) != "zero" for view, _ in rows),
         noise=tuple(noise for view in views for noise in view.report.noise),
         shared_noise=request.past_outputs > 0,
-        usual=_usual_inputs(views, model),
+        usual=usual_inputs([view.outcome for view in views], model),
     )
-
-
-def _usual_inputs(views: Sequence[_View], model: TransferFunction) -> tuple[float | None, ...]:
-    """The mean of each input whose first value says nothing of the state, as a day's rain does not.
-
-    That is so if it forgets itself sooner than the plant does, and the fit did not rely on it.
-    """
-    problems, count = [view.outcome.found.problem for view in views], len(model.inputs)
-    is_open = all(p.structure.rule.has_states or has_lead(p.runs) for p in problems)
-    if not is_open or not np.isfinite(model.gain).all():
-        return (None,) * count
-    step, usual = problems[0].dt * views[0].outcome.chart.unit, list[float | None]()
-    for i in range(count):
-        values = [run.inputs[i] for run in problems[0].runs]
-        mean = float(sum(u.sum() for u in values) / problems[0].size)
-        poles = np.concatenate([row[i].poles for row in model.paths])
-        decay = (1 - np.abs(poles) if model.dt else -poles.real * step).min(initial=np.inf)
-        memory = inflation([piece - mean for u in values for piece in sample_pieces(u)])
-        usual.append(mean if 0 < FORGETFUL * memory * decay < 1 else None)
-    return tuple(usual)
 
 
 def _simulated(outcomes: Sequence[Outcome], run: int) -> Array:

@@ -222,24 +222,22 @@ class Problem:
         """Gauss-Newton from the denominators, delays and noise of `theta`."""
         return self._minimise(theta, self.bounds, iterations, tolerance)
 
-    def refine_in_corners(self, stalled: Refined, iterations: int) -> Refined:
-        """A held input puts a corner in the cost at each whole step of delay, where steps stall.
+    def past_stall(self, stalled: Refined, iterations: int) -> Refined:
+        """Go on from steps that have stalled, with whatever sits in a corner of the cost held.
 
-        With the delays that sit in one held there, the other unknowns can converge. So they can
-        with the noise held, if that `has_unit_root`.
+        A held input makes one at each whole step of delay, and so does noise that `has_unit_root`.
+        Elsewhere the noise's derivatives were stale, and a fresh pass is enough.
         """
-        theta, delays = stalled.local.point, self.layout.delay
-        if self.has_unit_root(theta):
-            rest = replace(self, noise_is_free=False).refine(theta, iterations)
-            return Solution(self.linearise(rest.local.point), stalled.iterations, rest.converged)
-        steps = theta[delays] / self.dt
-        cornered = delays.start + np.flatnonzero(np.abs(steps - np.round(steps)) < CORNER)
-        if self.bounds is None or not (self.structure.has_free_delay and len(cornered)):
-            return stalled
-        lower, upper = self.bounds.lower.copy(), self.bounds.upper.copy()
-        lower[cornered] = upper[cornered] = theta[cornered]
-        rest = self._minimise(theta, Bounds(lower, upper), iterations, TOLERANCE)
-        return replace(rest, iterations=stalled.iterations + rest.iterations)
+        theta, delays, bounds = stalled.local.point.copy(), self.layout.delay, self.bounds
+        if bounds is not None:
+            steps = theta[delays] / self.dt
+            cornered = delays.start + np.flatnonzero(np.abs(steps - np.round(steps)) < CORNER)
+            bounds = Bounds(bounds.lower.copy(), bounds.upper.copy())
+            bounds.lower[cornered] = bounds.upper[cornered] = theta[cornered]
+        problem = replace(self, noise_is_free=False) if self.has_unit_root(theta) else self
+        rest = problem._minimise(theta, bounds, iterations, TOLERANCE)
+        local = self.linearise(rest.local.point)
+        return Solution(local, stalled.iterations + rest.iterations, rest.converged)
 
     def _minimise(
         self, theta: Array, bounds: Bounds | None, trials: int, tolerance: float

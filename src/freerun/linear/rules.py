@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from freerun.arrays import Array
@@ -23,8 +23,6 @@ COLOURED = 3.0
 EXACT = 1e5
 # A ramped input is clearly better when it gains what would pay for so many unknowns.
 CLEARLY = 3
-# Steps that stall with so few noise variances to gain are within a tenth of a standard error.
-STALLED = 0.01
 ITERATIONS, RANKING = 30, 0.05  # trials, and the least gain in noise variances
 
 
@@ -77,9 +75,7 @@ class Found:
             return self
         solution = self.problem.refine(self.theta, iterations)
         if not solution.converged and solution.iterations < iterations:
-            solution = self.problem.refine_in_corners(solution, iterations - solution.iterations)
-            if solution.local.promise * self.problem.count < STALLED * solution.local.cost:
-                solution = replace(solution, converged=True)
+            solution = self.problem.past_stall(solution, iterations - solution.iterations)
         return Found(self.problem, solution, final=True)
 
     @property

@@ -104,7 +104,7 @@ class Identification:
 
     def _ranking(self, output: str) -> tuple[str, Sequence[Sequence[str]]]:
         rows = [row for row in self.rows if row.output == output]
-        lines = [["poles", "zeros", "delay", "RT2", "YIC", "ΔAIC", "ΔBIC", "verdict"]]
+        lines = [["poles", "zeros", "delay", "RT2", "YIC", "dAIC", "dBIC", "verdict"]]
         for row in rows[:SHOWN]:
             structure = (_listed(each) for each in (row.poles, row.zeros, row.delay))
             criteria = (row.yic, row.aic - rows[0].aic, row.bic - rows[0].bic)
