@@ -86,17 +86,28 @@ def _without_weak_modes(modes: list[Mode]) -> Iterator[list[complex]]:
         yield kept + [pole.conjugate() for pole in kept if pole.imag]
 
 
-def _offered_poles(problem: Problem, count: int) -> Iterator[list[complex]]:
+def spare_rates(problem: Problem) -> list[float]:
+    """Where a real pole may be added, up to a little beyond what the record can show."""
     rates = cutoffs_for(problem, REAL_RATIO)
+    return [rates[0] / REAL_RATIO, *rates, rates[-1] * REAL_RATIO]
+
+
+def spare_pairs(problem: Problem) -> list[list[complex]]:
+    """Where a resonance may be added."""
+    rates = cutoffs_for(problem, RESONANCE_RATIO)
+    poles = (
+        rate * complex(-RESONANCE_DAMPING, 1.0) for rate in (*rates, rates[-1] * RESONANCE_RATIO)
+    )
+    return [[pole, pole.conjugate()] for pole in poles]
+
+
+def _offered_poles(problem: Problem, count: int) -> list[list[complex]]:
     if count == 1:
-        yield from (
-            [complex(-rate)] for rate in (rates[0] / REAL_RATIO, *rates, rates[-1] * REAL_RATIO)
-        )
-        return
-    yield from ([complex(-rate), -rate * REAL_RATIO] for rate in rates)
-    for rate in (*cutoffs_for(problem, RESONANCE_RATIO), rates[-1] * RESONANCE_RATIO):
-        pole = rate * complex(-RESONANCE_DAMPING, 1.0)
-        yield [pole, pole.conjugate()]
+        return [[-rate] for rate in spare_rates(problem)]
+    reals: list[list[complex]] = [
+        [-rate, -rate * REAL_RATIO] for rate in spare_rates(problem)[1:-1]
+    ]
+    return reals + spare_pairs(problem)
 
 
 def _local_minima(trials: Iterable[DenseLinearisation]) -> list[DenseLinearisation]:

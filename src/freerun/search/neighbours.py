@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.moves import REAL_RATIO, RESONANCE_DAMPING, RESONANCE_RATIO, cutoffs_for
+from freerun.linear.moves import spare_pairs, spare_rates
 from freerun.linear.problem import Problem
 from freerun.linear.rules import Found
 from freerun.linear.structure import Rule
@@ -113,16 +113,14 @@ def nearby(guess: Guess, dt: float) -> Iterator[list[Guess]]:
 def larger(guess: Guess, problem: Problem) -> Iterator[list[Guess]]:
     """One more real pole, or one more resonance, wherever the record could show it."""
     poles, late = list(roots_of(guess.den)), guess.delay
-    rates = cutoffs_for(problem, REAL_RATIO)
-    rates = [rates[0] / REAL_RATIO, *rates, rates[-1] * REAL_RATIO]
+    rates = spare_rates(problem)
     yield [Guess(from_roots([*poles, -rate]), guess.zeros + 1, late) for rate in rates]
     yield [
         Guess(from_roots([*poles, -rate]), guess.zeros, late and late - 1 / rate)
         for rate in rates[-3:]
     ]
-    pairs = np.array(cutoffs_for(problem, RESONANCE_RATIO)) * complex(-RESONANCE_DAMPING, 1.0)
     yield [
-        Guess(from_roots([*poles, pole, pole.conjugate()]), guess.zeros + 2, late) for pole in pairs
+        Guess(from_roots([*poles, *pair]), guess.zeros + 2, late) for pair in spare_pairs(problem)
     ]
 
 
