@@ -1,8 +1,5 @@
 """What must hold of every estimator, whatever the record."""
 
-import warnings
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,33 +7,12 @@ from hypothesis import strategies as st
 
 import freerun as fr
 from benchmarks.systems import random_steps, response
+from tests.every_estimator import ESTIMATORS, T, every_estimator, signals
 
 pytestmark = pytest.mark.filterwarnings("ignore::freerun.FitWarning", "error::RuntimeWarning")
 
-ESTIMATORS = {
-    "tf": lambda data: fr.fit_tf(data, 1),
-    "process": fr.fit_process,
-    "arx": lambda data: fr.fit_arx(data, 1, 1),
-    "armax": lambda data: fr.fit_armax(data, 1, 1, 1),
-    "oe": lambda data: fr.fit_oe(data, 1, 1),
-    "bj": lambda data: fr.fit_bj(data, 1, 0, 1, 1),
-    "ss": lambda data: fr.fit_ss(data, 1),
-    "identify": lambda data: fr.identify(data, max_poles=2, delay=0).best,
-    "difference": lambda data: fr.fit_equation(data, "y[n] = a*y[n-1] + b*u[n-1] + c"),
-    "differential": lambda data: fr.fit_equation(data, "y' = b*u + c - a*y"),
-    "narx": lambda data: fr.fit_narx(data, 1, 2),
-}
-every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
 few = settings(max_examples=3)
 seeds, scales = st.integers(0, 1000), st.floats(-5, 5).map(lambda power: 10.0**power)
-T = np.arange(400) * 0.1
-
-
-def signals(seed, noise=0.02):
-    rng = np.random.default_rng(seed)
-    u = np.repeat(rng.normal(size=40), 10)
-    x = response([2], [1.5, 1], u, T)
-    return u, x, x + noise * rng.normal(size=400)
 
 
 def assert_same_run(ours, theirs, share=1e-4):
@@ -51,21 +27,52 @@ def test_units_and_the_start_of_time_change_a_fit_only_as_they_must(name, seed, 
     plain = ESTIMATORS[name](fr.Data(y, u, t=T))
     scaled = ESTIMATORS[name](fr.Data(y * a, u * b, t=(T + 1000) * c))
     assert_same_run(scaled.simulated / a, plain.simulated)
+    assert significance(scaled) == pytest.approx(significance(plain), rel=0.02, abs=0.02)
+
+
+def significance(fit):
+    """Each parameter in its own standard errors, which no unit may change."""
+    return sorted(abs(fit.params[name]) / error for name, error in fit.stderr.items() if error)
 
 
 @every_estimator
-def test_order_of_experiments_does_not_matter(name):
-    runs = [fr.Data(y, u, dt=0.1) for u, _, y in map(signals, (1, 2))]
+@few
+@given(seeds)
+def test_order_of_experiments_does_not_matter(name, seed):
+    runs = [fr.Data(y, u, dt=0.1) for u, _, y in map(signals, (seed, seed + 1))]
     forward, backward = ESTIMATORS[name](runs), ESTIMATORS[name](runs[::-1])
     assert_same_run(np.roll(backward.simulated, 400), forward.simulated)
 
 
-@pytest.mark.parametrize("name", ["tf", "arx", "oe", "ss"])
-def test_order_of_channels_does_not_matter(name):
-    (u, _, y), (v, _, z) = signals(1), signals(2)
+TWO_OUTPUTS = ESTIMATORS | {
+    "ss": lambda data: fr.fit_ss(data, 2),
+    "difference": lambda data: fr.fit_equation(
+        data, "p[n] = a*p[n-1] + b*u[n-1] + c*v[n-1]; q[n] = a*q[n-1] + d*u[n-1] + e*v[n-1]"
+    ),
+    "differential": lambda data: fr.fit_equation(
+        data, "p' = b*u + c*v - a*p; q' = d*u + e*v - a*q"
+    ),
+}
+
+
+@every_estimator
+@few
+@given(seeds)
+def test_order_of_channels_does_not_matter(name, seed):
+    (u, _, y), (v, _, z) = signals(seed), signals(seed + 1)
     outputs, inputs = np.column_stack((y + z, y - 2 * z)), np.column_stack((u, v))
-    fit = (lambda data: fr.fit_ss(data, 2)) if name == "ss" else ESTIMATORS[name]
-    forward, backward = (fit(fr.Data(outputs[:, ::k], inputs[:, ::k], dt=0.1)) for k in (1, -1))
+    forward, backward = (
+        TWO_OUTPUTS[name](
+            fr.Data(
+                outputs[:, ::k],
+                inputs[:, ::k],
+                dt=0.1,
+                outputs=["p", "q"][::k],
+                inputs=["u", "v"][::k],
+            )
+        )
+        for k in (1, -1)
+    )
     assert_same_run(backward.simulated[:, ::-1], forward.simulated)
 
 
@@ -81,75 +88,70 @@ def test_noise_free_data_give_back_the_system(name, seed):
 @every_estimator
 @few
 @given(seeds)
-def test_fit_keeps_its_score_its_saved_form_and_the_callers_arrays(name, tmp_path_factory, seed):
-    u, _, y = signals(seed)
-    kept = np.array([u, y])
+def test_validation_on_the_fitted_record_gives_the_fits_own_score(name, seed):
+    u, _, y = signals(seed, noise=0.2)
     data = fr.Data(y, u, dt=0.1)
-    fit, path = ESTIMATORS[name](data), tmp_path_factory.mktemp("saved") / "fit.json"
+    fit = ESTIMATORS[name](data)
     assert fit.validate(data).rt2 == pytest.approx(fit.rt2, abs=1e-5)
-    fit.save(path)
-    assert fr.load(path).params == fit.params
-    assert (fr.load(path).simulate(u) == fit.simulate(u)).all()
-    assert (kept == [u, y]).all() and y.flags.writeable
-
-
-@few
-@given(seeds)
-def test_refinement_never_raises_the_cost(seed):
-    u = random_steps(np.random.default_rng(seed), 400)
-    data = fr.Data(response([3], [1, 1, 4], u, T) + signals(seed)[2], u, dt=0.1)
-    options = {"method": "oe", "start": {"a1": 9, "a2": 1}, "initial": "zero", "offset": False}
-    errors = [fr.fit_tf(data, 2, 0, max_iterations=k, **options).rmse for k in range(8)]
-    assert (np.diff(errors) <= 1e-12).all()
-
-
-def test_fits_in_threads_agree_with_fits_alone():
-    u, _, y = signals(0)
-    data = fr.Data(y, u, dt=0.1)
-    with ThreadPoolExecutor(4) as pool:
-        together = list(pool.map(lambda fit: fit(data).params, [*ESTIMATORS.values()] * 2))
-    assert together == [fit(data).params for fit in ESTIMATORS.values()] * 2
-
-
-def hard_records():
-    """Each with the output that a right answer reproduces, or None where there is none."""
-    u, x, y = signals(3)
-    spiked, sparse = y.copy(), np.where(np.arange(400) % 57, np.nan, y)
-    spiked[[50, 200, 333]] += 30
-    switch = u > 0
-    gap = np.append(T[:200], T[200:] + 1e6)
-    return {
-        "constant input": (y, np.ones(400), T, None),
-        "constant output": (np.full(400, 3.0), u, T, None),
-        "outliers": (spiked, u, T, x),
-        "saturated sensor": (y.clip(-1, 1), u, T, x),
-        "drift": (y + 0.1 * T, u, T, x + 0.1 * T),
-        "huge offset": (1e6 + y, 1e4 + u, T, 1e6 + x),
-        "epoch stamps": (y, u, 1.7e9 + T / 100, x),
-        "long gap": (response([2], [1.5, 1], u, gap), u, gap, response([2], [1.5, 1], u, gap)),
-        "boolean input": (
-            response([2], [1.5, 1], switch * 1.0, T),
-            switch,
-            T,
-            response([2], [1.5, 1], switch * 1.0, T),
-        ),
-        "float32": (y.astype(np.float32), u.astype(np.float32), T, x),
-        "masked": (np.ma.masked_greater(spiked, 20), u, T, x),
-        "almost all missing": (sparse, u, T, x),
-    }
 
 
 @every_estimator
-@pytest.mark.parametrize("kind", hard_records())
-def test_hard_record_gets_the_right_answer_a_warning_or_an_error(name, kind):
-    y, u, t, truth = hard_records()[kind]
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", fr.FitWarning)
-            fit = ESTIMATORS[name](fr.Data(y, u, t=t))
-    except fr.Error as error:
-        assert kind in ("constant output", "long gap", "almost all missing"), error
-        return
-    if not fit.warnings:
-        assert truth is not None
-        assert np.std(fit.simulated[:, 0] - truth) < 0.05 * np.std(truth)
+@few
+@given(seeds)
+def test_saving_and_loading_change_nothing(name, tmp_path_factory, seed):
+    u, _, y = signals(seed)
+    fit, path = ESTIMATORS[name](fr.Data(y, u, dt=0.1)), tmp_path_factory.mktemp("saved") / "a.json"
+    fit.save(path)
+    loaded = fr.load(path)
+    assert (loaded.params, loaded.stderr, loaded.warnings) == (fit.params, fit.stderr, fit.warnings)
+    assert (loaded.simulate(u) == fit.simulate(u)).all()
+
+
+@every_estimator
+@few
+@given(seeds)
+def test_the_callers_arrays_are_never_touched(name, seed):
+    u, _, y = signals(seed)
+    y[seed % 400] = np.nan
+    arrays = y, u, T.copy()
+    kept, data = np.array(arrays), fr.Data(y, u, t=arrays[2])
+    fit = ESTIMATORS[name](data)
+    fit.validate(data)
+    fit.simulate(u, t=arrays[2])
+    assert np.array_equal(kept, arrays, equal_nan=True)
+    assert all(array.flags.writeable for array in arrays)
+
+
+AT_REST = {"initial": "zero", "offset": False}
+REFINEMENTS = {
+    "tf": lambda data, most: fr.fit_tf(
+        data, 2, 0, method="oe", start={"a1": 9, "a2": 1}, max_iterations=most, **AT_REST
+    ),
+    "process": lambda data, most: fr.fit_process(data, 2, delay=0, max_iterations=most, **AT_REST),
+    "oe": lambda data, most: fr.fit_oe(data, 2, 2, max_iterations=most, **AT_REST),
+    "ss": lambda data, most: fr.fit_ss(data, 2, max_iterations=most, **AT_REST),
+    "difference": lambda data, most: fr.fit_equation(
+        data,
+        "y[n] = a*y[n-1] + b*y[n-2] + c*u[n-1]",
+        method="single",
+        start={"a": 0.5, "b": 0.1, "c": 1},
+        max_iterations=most,
+    ),
+    "differential": lambda data, most: fr.fit_equation(
+        data,
+        "y' = v; v' = c*u - a*v - b*y",
+        method="single",
+        start={"a": 9, "b": 1, "c": 1},
+        max_iterations=most,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFINEMENTS)
+@few
+@given(seeds)
+def test_refinement_never_raises_the_cost(name, seed):
+    u = random_steps(np.random.default_rng(seed), 400)
+    data = fr.Data(response([3], [1, 1, 4], u, T) + signals(seed)[2], u, dt=0.1)
+    errors = [REFINEMENTS[name](data, most).rmse for most in range(8)]
+    assert (np.diff(errors) <= 1e-12).all()

@@ -32,7 +32,7 @@ def check_count(name: str, value: Any, least: int, most: int) -> int:
 
 def check_number(name: str, value: Any) -> float:
     """A finite real number."""
-    if not isinstance(value, Real) or not math.isfinite(value):
+    if not isinstance(value, Real) or not _is_finite(value):
         raise FitError(f"{name} must be a finite number; got {value!r}")
     return float(value)
 
@@ -54,6 +54,13 @@ def check_knowledge(names: Sequence[str], start: Any, fixed: Any, bounds: Any) -
     return knowledge
 
 
+def _is_finite(value: Real) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:  # a whole number beyond the doubles
+        return False
+
+
 def _named(argument: str, values: Any, names: Sequence[str]) -> Mapping[str, Any]:
     if values is None:
         return {}
@@ -72,10 +79,10 @@ def _named(argument: str, values: Any, names: Sequence[str]) -> Mapping[str, Any
 
 def _check_range(name: str, limits: Any) -> tuple[float, float]:
     try:
-        low, high = limits
+        low, high = () if isinstance(limits, str) else limits
         low = -math.inf if low is None else float(low)
         high = math.inf if high is None else float(high)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         low = high = math.nan
     if not (low <= high and low < math.inf and high > -math.inf):
         raise FitError(
