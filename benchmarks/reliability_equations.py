@@ -149,6 +149,14 @@ MODELS = {
         {"h1": 0.2, "h2": 0.5},
         steps(4e-5, 1.4e-4, 25),
     ),
+    "coupled tanks, from empty": Model(
+        "q = c*sign(a - h)*sqrt(abs(a - h)); a' = k*u - q; h' = q - 0.8*c*sqrt(max(h, 0))",
+        {"k": 1, "c": 0.7},
+        "h",
+        span(100, 200),
+        {},
+        lambda rng, t: np.ones(len(t)),
+    ),
 }
 
 # In these one output is thousands of times smaller than another, and equal weights ignore it.

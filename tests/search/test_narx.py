@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import freerun as fr
+from benchmarks import survey
 from freerun.cli.fit import fit as fit_command
 from freerun.search.narx.subset import Criterion, Quadratic
 
@@ -200,3 +201,11 @@ def test_no_common_factor_is_left_in_a_resonant_system(seed):
     y = fr.Equation("y[n] = 1.6*y[n-1] - 0.8*y[n-2] - 0.05*y[n-1]^3 + 0.4*u[n-1]", {}).simulate(u)
     fit = fr.fit_narx(fr.Data(y + 0.1 * y.std() * rng.standard_normal(y.shape), u), 4, 3)
     assert set(coefficients(fit)) == {"y[n-1]", "y[n-2]", "y[n-1]^3", "u[n-1]"}
+
+
+@pytest.mark.filterwarnings("ignore::freerun.FitWarning")
+@pytest.mark.parametrize("seed", [0, 1, 3, 4, 5])
+def test_a_slow_linear_plant_of_high_order_is_fitted_as_closely_as_the_truth(seed):
+    data, noise = survey.record(survey.Case(6, 1, False, seed), 300)
+    fit = fr.fit_narx(data, 6, 2)
+    assert np.sum(fit.residuals**2) <= np.sum(noise**2)

@@ -96,3 +96,19 @@ def test_an_unknown_frequency_is_found_and_not_its_alias(w, samples):
     y = forced + 0.03 * np.random.default_rng(0).standard_normal(samples)
     fit = fr.fit_equation(fr.Data(y, t=t), "angle = w*t; y' = b*sin(angle) - a*y")
     assert abs(fit.params["w"]) == pytest.approx(w, rel=0.01)
+
+
+@pytest.mark.parametrize("first", [(0, 0), (1, 0.5)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hidden_tank_that_starts_low_is_not_taken_for_a_full_one(first, seed):
+    def rates(_, z):
+        flow = 0.7 * np.sqrt(max(z[0] - z[1], 0))
+        return [1 - flow, flow - 0.56 * np.sqrt(max(z[1], 0))]
+
+    t = np.linspace(0, 100, 200)
+    level = solve_ivp(rates, (0, 100), first, t_eval=t, rtol=1e-8, atol=1e-10).y[1]
+    noise = 0.05 * level.std() * np.random.default_rng(seed).standard_normal(200)
+    text = "q = c*sign(a - y)*sqrt(abs(a - y)); a' = k*u - q; y' = q - 0.8*c*sqrt(max(y, 0))"
+    fit = fr.fit_equation(fr.Data(level + noise, np.ones(200), t=t), text)
+    assert np.sum(fit.residuals**2) <= noise @ noise
+    assert fit.params == pytest.approx({"k": 1, "c": 0.7}, rel=0.05)

@@ -8,6 +8,7 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.rivals import Rival
 from freerun.shooting.search.plan import Plan
 from freerun.shooting.search.starts import START_TOLERANCE
 from freerun.shooting.solver.attempt import GAP_CLOSED, Attempt
@@ -150,15 +151,13 @@ def weight_doubts(attempt: Attempt) -> Iterator[str]:
         )
 
 
-def bias_doubts(names: tuple[str, ...], bias: Array, cov: Array) -> Iterator[str]:
-    """Where the bias outweighs the error that chance alone gives."""
-    biased = [
-        f"{name} by about {shift:+.1e}"
-        for name, shift, variance in zip(names, bias, cov.diagonal(), strict=True)
-        if shift**2 > variance
-    ]
-    if biased:
-        yield (
-            f"noise on a chaotic record biases {', '.join(biased)}, which is more than chance "
-            "does and does not shrink with more samples; the standard errors include it"
-        )
+def rival_doubts(names: tuple[str, ...], cov: Array, rivals: list[Rival]) -> Iterator[str]:
+    """Where a rival is further off than the error that chance alone gives."""
+    for rival in rivals:
+        far = [
+            f"{name} by about {shift:+.1e}"
+            for name, shift, variance in zip(names, rival.shift, cov.diagonal(), strict=True)
+            if shift**2 > variance
+        ]
+        if far:
+            yield f"{rival.doubt.format(', '.join(far))}; the standard errors include it"

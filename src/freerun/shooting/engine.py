@@ -12,9 +12,9 @@ from freerun.models.equation import Equation
 from freerun.models.estimate import Estimate
 from freerun.models.step import drive_row
 from freerun.shooting import doubts
-from freerun.shooting.chaos.bias import chaotic_bias
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.rivals import rivals_of
 from freerun.shooting.runner import EquationRunner
 from freerun.shooting.search.choices import choose_and_solve
 from freerun.shooting.search.plan import Plan
@@ -39,16 +39,11 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     shooting, point, end = attempt.shooting, attempt.local.point, attempt.end
     problem = shooting.problem
     uncertainty = assess(attempt)
-    bias = chaotic_bias(attempt, plan.budget) if plan.penalty is None else None
     cov = correction * uncertainty.cov
+    rivals = list(rivals_of(attempt, plan, cov))
     trajectory = Shooting(problem) if shooting.predicting else shooting
     simulated = trajectory.run(point) if shooting.predicting else attempt.outputs
     params = dict(zip(problem.names, end.parameters.tolist(), strict=True))
-    method = "multiple" if shooting.is_joined else "single"
-    details = {"method": method if plan.method == "auto" else plan.method}
-    if plan.loss != "squared":
-        details["loss"] = plan.loss
-    joins = {} if shooting.predicting else {"segments": shooting.segments, "gap": attempt.gap}
     faults = (
         *doubts.record_doubts(problem),
         *doubts.parameter_doubts(problem, params, uncertainty),
@@ -56,40 +51,46 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     return Estimate(
         runner=_runner(text, attempt),
         params=params,
-        cov=cov if bias is None else cov + np.outer(bias, bias),
+        cov=sum((rival.shift * rival.shift[:, None] for rival in rivals), cov),
         simulated=tuple(simulated[a:b] for a, b in pairwise(problem.edges.tolist())),
         initial=_by_state(shooting, end.first_states),
         initial_stderr=_by_state(shooting, uncertainty.first_state_stderr),
         converged=attempt.converged,
-        details={**details, "iterations": attempt.iterations, **joins, **_choices(problem)},
+        details=_details(attempt, plan),
         warnings=(
             # A fault in the formula looks like equation noise too, and is the likelier cause.
             *(faults or doubts.noise_doubts(attempt, plan)),
             *doubts.weight_doubts(attempt),
             *doubts.trajectory_doubts(attempt, simulated, plan),
-            *(() if bias is None else doubts.bias_doubts(problem.names, bias, uncertainty.cov)),
+            *doubts.rival_doubts(problem.names, cov, rivals),
         ),
         states=_hidden_signals(trajectory, point),
     )
 
 
-def _choices(problem: Problem) -> dict[str, Any]:
-    dynamics, chosen = problem.dynamics, dict[str, Any]()
+def _details(attempt: Attempt, plan: Plan) -> dict[str, Any]:
+    shooting, problem, dynamics = attempt.shooting, attempt.problem, attempt.problem.dynamics
+    method = "multiple" if shooting.is_joined else "single"
+    details: dict[str, Any] = {"method": method if plan.method == "auto" else plan.method}
+    if plan.loss != "squared":
+        details["loss"] = plan.loss
+    details["iterations"] = attempt.iterations
+    if not shooting.predicting:
+        details |= {"segments": shooting.segments, "gap": attempt.gap}
     if dynamics.is_continuous and dynamics.inputs:
         holds = problem.records[0].hold
-        chosen["hold"] = holds[0] if len(set(holds)) == 1 else holds
+        details["hold"] = holds[0] if len(set(holds)) == 1 else holds
     if problem.weights is not None:
-        chosen["weights"] = dict(zip(dynamics.outputs, problem.weights.tolist(), strict=True))
-    return chosen
+        details["weights"] = dict(zip(dynamics.outputs, problem.weights.tolist(), strict=True))
+    return details
 
 
 def _runner(text: str, attempt: Attempt) -> EquationRunner:
-    problem = attempt.problem
+    problem, dynamics = attempt.problem, attempt.problem.dynamics
     values = attempt.end.parameters
     if problem.per_record:
         values = values[problem.sharing.slots[0]]
-    params = dict(zip(problem.dynamics.parameters, values.tolist(), strict=True))
-    dynamics = problem.dynamics
+    params = dict(zip(dynamics.parameters, values.tolist(), strict=True))
     constants = dynamics.constants_in(problem.records[0])
     model = Equation(text, params | constants, inputs=dynamics.inputs, outputs=dynamics.outputs)
     rule = problem.rules[0]

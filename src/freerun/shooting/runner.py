@@ -15,6 +15,7 @@ from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.solver.attempt import Start
 from freerun.shooting.solver.single import shoot_once
+from freerun.shooting.warmup import warm_up
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,10 @@ class EquationRunner:
         known = problem if warmup is None else problem.head(warmup)
         shooting = Shooting(known, predicting=horizon is not None)
         start = Start(values, known.first_states)
-        if shooting.free_states.any():
+        if warmup is not None and known.hidden_states.any():
+            fitted = [[self.first_samples[name] for name in model.dynamics.state_names]]
+            start = warm_up(shooting, Shooting(problem), start, Start(values, np.array(fitted)))
+        elif shooting.free_states.any():
             start = shoot_once(shooting, start, None).end
         if horizon is None:
             return Shooting(problem).run(start.point)

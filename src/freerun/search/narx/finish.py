@@ -55,7 +55,7 @@ def finish(
             dynamics, records, rules, limits, weights=weights, meter=found.judge.meter
         )
         if method == "single":
-            problem = problem.begun_at(_first_states(finalist, dynamics))
+            problem = problem.begun_at(_first_states(finalist, dynamics), problem.free_states)
         return estimate_equation(text, problem, Plan(method, None, start, None))
 
     try:

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from freerun.arrays import Array, Indices
+from freerun.arrays import Array, Indices, Mask
 from freerun.data.record import Data
 from freerun.display.progress import Meter
 from freerun.models.polynomial import Polynomials
@@ -82,16 +82,23 @@ class Judge:
         """The part of the score that the cost makes."""
         return self.count * math.log(model.cost + self.floor) + model.freedom
 
-    def fit(self, starts: Sequence[Model], iterations: int = TRIAL_ITERATIONS) -> Model:
-        """Refine the best of several starts that have the same terms."""
+    def fit(
+        self, starts: Sequence[Model], iterations: int = TRIAL_ITERATIONS, held: Mask | None = None
+    ) -> Model:
+        """Refine the best of several starts that have the same terms, but for those `held`."""
         shooting = self._shooting(starts[0].terms)
         linearise = partial(self._linearise, shooting)
         points = [start.point for start in starts]
         if len(points) > 1:
             points.sort(key=lambda point: np.nan_to_num(linearise(point).cost, nan=math.inf))
+        bounds = None
+        if held is not None:
+            values, reach = starts[0].coefficients, np.where(held, 0.0, np.inf)
+            bounds = Bounds(values - reach, values + reach)
         local = minimise(
             linearise,
             points[0],
+            bounds,
             max_iterations=iterations,
             tolerance=SCORE_PRECISION / self.count,
             floor=self.floor / self.count,

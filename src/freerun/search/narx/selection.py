@@ -16,7 +16,9 @@ from freerun.arrays import Array, Indices, Mask
 from freerun.data.record import Data
 from freerun.display.progress import Meter
 from freerun.models.polynomial import Polynomials
+from freerun.numerics.gauss_newton import MAX_ITERATIONS
 from freerun.search.narx.judge import EXACT, Judge, Model
+from freerun.search.narx.linear import from_state_space
 from freerun.search.narx.subset import LEAST_GAIN, Choice, Criterion, Quadratic
 from freerun.shooting.solver.attempt import WHITE_CORRELATION
 
@@ -32,6 +34,10 @@ CHAOTIC_FINALISTS, MOST_ROUNDS = 2, 30
 SECOND_THOUGHTS = 3
 # Steps by which first models are refined before they are compared.
 SEED_ITERATIONS = 3
+# A linear model that leaves up to this many times the cost may win with a nonlinear term or two.
+LINEAR_CONTENDS = 1.5
+# It must win by about a term's bar, since a slow mode gets its first values for nothing.
+CLEAR_WIN = 10.0
 # Colour raises the bars by at most this. More left out terms that helped on held-out data.
 MOST_INFLATION = 3.0
 # However long the record, a term must then remove this share of the cost: lesser ones fit the
@@ -92,6 +98,7 @@ class Selection:
         self._ranked = np.array(list(dict.fromkeys([*entered, *range(family.size)])))
         taps = [tap.lag * (tap.source in family.outputs) for tap in family.variables]
         self._lags = np.array([max((taps[i] for i in t.factors), default=0) for t in family.terms])
+        self._is_linear = np.array([len(term.factors) <= 1 for term in family.terms])
 
     def one_step(self) -> Found:
         """The terms that best predict each sample from the measured past."""
@@ -108,6 +115,7 @@ class Selection:
             found = min(found, rival, key=lambda one: one.score)
         else:
             found = self._shortened(found)
+        found = self._against_linear(found)
         if sum(map(len, self._records)) > len(judge.measured):
             judge = replace(found.judge, records=_head(self._records, MOST_SAMPLES))
             carried = judge.fit([found.model])
@@ -183,8 +191,22 @@ class Selection:
         return _thinned(list(self._regression.forward(criterion)))
 
     def _linear_path(self) -> list[Choice]:
-        terms = self._first.family.terms
-        return self._forward(self._only(np.array([len(term.factors) <= 1 for term in terms])))
+        return self._forward(self._only(self._is_linear))
+
+    def _against_linear(self, found: Found) -> Found:
+        """The better of this and a search that begins with every linear term."""
+        judge, terms = found.judge, np.flatnonzero(self._is_linear)
+        if found.model.cost <= judge.floor:
+            return found
+        regressed = self._regression.choice(terms, self._criterion)
+        models = [judge.fit([judge.begin(terms, regressed.coefficients)], MAX_ITERATIONS)]
+        if found.inflation > 1 and (model := from_state_space(judge, terms)):
+            models.append(model)
+        linear = min(models, key=lambda one: one.cost)
+        if not linear.cost < LINEAR_CONTENDS * found.model.cost:
+            return found
+        rival = self._descend(Found(linear, judge, self._criterion))
+        return rival if rival.score < found.score - CLEAR_WIN else found
 
     def _seed(self, judge: Judge, choices: Sequence[Choice]) -> Found:
         """The best of some one-step models and of the constant one, which cannot diverge."""

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from freerun.arrays import Array, Indices
+from freerun.arrays import Array, Indices, Mask
 from freerun.data.record import Data
 from freerun.display.progress import Meter
 from freerun.models.dynamics import Dynamics
@@ -106,6 +106,12 @@ class Problem:
         outputs = {dynamics.states[state][0]: k for state, k in fed}
         return {i: outputs[name] for i, (name, _) in enumerate(dynamics.states) if name in outputs}
 
+    @property
+    def hidden_states(self) -> Mask:
+        """Per record, the first states that are estimated and that nothing measures directly."""
+        unseen = [i not in self.measured_states for i in range(len(self.dynamics.states))]
+        return self.free_states & np.array(unseen, dtype=np.bool_)
+
     @cached_property
     def output_spreads(self) -> Array:
         """The `spread` of each output's measurements; NaN if it has none."""
@@ -161,20 +167,22 @@ class Problem:
 
     def remeasured(self, measured: Array) -> "Problem":
         """With other noise on the same measurements. The records and first states stay."""
-        return self._with(replace(self.samples, measured=measured), self.first_states)
+        return self._with(replace(self.samples, measured=measured))
 
     def coarsened(self, effort: float = 1.0) -> "Problem":
         """Integrated to a loose tolerance, with this share of the usual allowance of steps."""
         drive = loosened(self.samples.drive, COARSE_SLACK, effort)
-        return self._with(replace(self.samples, drive=drive), self.first_states)
+        return self._with(replace(self.samples, drive=drive))
 
-    def begun_at(self, first_states: Array) -> "Problem":
-        """With another guess at the first states."""
-        return self._with(self.samples, first_states)
-
-    def _with(self, samples: Samples, first_states: Array) -> "Problem":
+    def begun_at(self, first_states: Array, free_states: Mask) -> "Problem":
+        """With other first states, of which only the free ones are estimated."""
         other = copy(self)
-        other.samples, other.first_states = samples, first_states
+        other.first_states, other.free_states = first_states, free_states
+        return other
+
+    def _with(self, samples: Samples) -> "Problem":
+        other = copy(self)
+        other.samples = samples
         return other
 
     def head(self, length: int) -> "Problem":

@@ -30,7 +30,7 @@ from freerun.shooting.solver.coarse import COARSE_GAP, COARSE_TOLERANCE, coarse_
 from freerun.shooting.solver.joining import ROUGH_ITERATIONS
 from freerun.shooting.solver.multiple import as_single, resume, shoot_segments
 from freerun.shooting.solver.shortcut import shortcut
-from freerun.shooting.solver.single import approach, shoot_once
+from freerun.shooting.solver.single import APPROACH_TOLERANCE, approach, shoot_once
 
 # Starts in each round. The first alone settles most fits.
 ROUNDS = (1, 3, 4, 8, 8, 8, 16)
@@ -55,6 +55,8 @@ HOPELESS = 1.5
 TRIAL_EFFORT = 0.1
 # A coarse attempt may yet be the best if it costs no more than this many times the best.
 CONTENDING = 1.1
+# A hidden state is at rest below this share of its peak.
+AT_REST = 0.1
 # Outputs whose spreads differ by this factor count a hundredfold apart. Up to the second factor,
 # the valleys are mild enough for a start to be tried on the problem as it is.
 UNEQUAL, SWAMPED = 10.0, 100.0
@@ -131,10 +133,35 @@ class Explorer:
             is_long = samples > MOST_SAMPLES * (1 if best.is_sound else PATIENCE)
             if (is_long and len(attempts) >= SURE_ATTEMPTS) or self._steps_left <= 0:
                 break
+        if self._may_hide_rest(best):
+            best = best_of([best, self._from_rest(best)])
         if best.converged or math.isinf(best.cost) or self.plan.budget is not None:
             return best
         with self._full.work.limited(PATIENCE * self._steps):
             return best_of([resume(self._full, best, None), best])
+
+    def _may_hide_rest(self, best: Attempt) -> bool:
+        """Whether a hidden state begins well away from zero, in a search that may go on."""
+        if self.plan.segments is not None or not best.is_sound or best.shooting.is_joined:
+            return False
+        is_hidden = self._full.hidden_states
+        if not is_hidden.any() or self._steps_left <= 0:
+            return False
+        sizes = np.abs(best.shooting.states(best.local.point)).max(axis=0)
+        return bool((is_hidden & (np.abs(best.end.first_states) > AT_REST * sizes)).any())
+
+    def _from_rest(self, best: Attempt) -> Attempt:
+        """With the hidden states held at zero until the parameters suit that.
+
+        A hidden store that begins full can pose as a faster system that begins empty. While it is
+        free, every start may take that way, so that they agree and are all wrong.
+        """
+        is_hidden = self._full.hidden_states
+        start = Start(best.end.parameters, np.where(is_hidden, 0.0, best.end.first_states))
+        held = self._quick.begun_at(start.first_states, self._full.free_states & ~is_hidden)
+        with self._one_descent():
+            rested = approach(Shooting(held), start, self.plan.budget, APPROACH_TOLERANCE)
+        return self._whole(rested.end)
 
     @property
     def _steps_left(self) -> float:

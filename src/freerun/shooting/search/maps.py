@@ -1,6 +1,9 @@
 """The search for difference equations: the cheap route first, and the final cost as the judge."""
 
+import math
 from collections.abc import Iterator
+
+import numpy as np
 
 from freerun.numerics.gauss_newton import TOLERANCE
 from freerun.shooting.cost.problem import Problem
@@ -26,6 +29,8 @@ SEGMENTED_STARTS = 2
 COST_SLACK = 1.05
 # A free run that costs this many times the one-step errors has lost the record, perhaps to chaos.
 LOST = 2.0
+# In samples: the longest cycle that is looked for.
+LONGEST_PERIOD = 32
 
 
 def search_map(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
@@ -57,7 +62,19 @@ def _is_settled(attempt: Attempt, usual: float) -> bool:
     reach = COST_SLACK * usual + EXACT * attempt.problem.floor
     # Other starts cannot follow chaos, so they are not tried for a correlation of chance.
     limit = WHITE_CORRELATION if attempt.folds is None else MISFIT_CORRELATION
-    return attempt.is_sound and attempt.cost <= reach and attempt.is_white(limit)
+    is_close = attempt.is_sound and attempt.cost <= reach
+    return is_close and attempt.is_white(limit) and not _misses_cycle(attempt)
+
+
+def _misses_cycle(attempt: Attempt) -> bool:
+    """A map with no input may settle on a cycle that is too short, whose errors then recur."""
+    problem = attempt.problem
+    if problem.dynamics.inputs or attempt.shooting.is_joined or attempt.is_exact:
+        return False
+    errors = np.nan_to_num(problem.residuals(attempt.outputs))
+    products = (np.vdot(errors[lag:], errors[:-lag]) for lag in range(1, LONGEST_PERIOD + 1))
+    correlation = float(max(map(abs, products))) / attempt.cost
+    return correlation * math.sqrt(problem.count) > MISFIT_CORRELATION
 
 
 def _attempts(problem: Problem, starts: list[Start], usual: float, plan: Plan) -> Iterator[Attempt]:

@@ -79,6 +79,5 @@ def _extended(problem: Problem, found: Attempt, plan: Plan) -> Attempt:
 
 def _search(problem: Problem, plan: Plan) -> Attempt:
     search = search_flow if problem.dynamics.is_continuous else search_map
-    return on_best_branches(
-        search(problem, plan, _given(problem, plan) if plan.start else None), plan
-    )
+    given = _given(problem, plan) if plan.start else None
+    return on_best_branches(search(problem, plan, given), plan)

@@ -48,10 +48,7 @@ def scaled_design(problem: Problem, time: float) -> Iterator[Start]:
     magnitudes = balance(problem.dynamics.formula, known)
     parameters = [problem.dynamics.parameters[k] for k in problem.sharing.origins]
     signals = [signal for signal, _ in problem.dynamics.states]
-    is_hidden = problem.free_states & ~np.isin(
-        np.arange(len(signals)), list(problem.measured_states)
-    )
-    count = len(parameters)
+    is_hidden, count = problem.hidden_states, len(parameters)
     strides = _strides(count + len(signals) + 1)
     for index in itertools.count():
         shares = (0.5 + index * strides) % 1

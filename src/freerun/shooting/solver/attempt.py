@@ -16,8 +16,8 @@ from freerun.shooting.cost.segments import Shooting
 GAP_CLOSED = 1e-8
 # A cost within this many rounding floors is an exact fit.
 EXACT = 1e6
-# In standard errors of the residuals' lag-one correlation: the most that white ones have, and what
-# chance never gives.
+# In standard errors of the residuals' correlation: the most that white ones have at lag one, and
+# what chance never gives at any.
 WHITE_CORRELATION, MISFIT_CORRELATION = 3.0, 5.0
 
 
@@ -74,7 +74,9 @@ class Attempt:
     def is_white(self, limit: float = WHITE_CORRELATION) -> bool:
         """Whether nothing is left in the residuals that another minimum could explain."""
         return self.is_exact or all(
-            abs(each.correlations[0]) * math.sqrt(each.count) <= limit for each in self.residuals
+            abs(each.correlations[0]) * math.sqrt(each.count) <= limit
+            and max(map(abs, each.correlations)) * math.sqrt(each.count) <= MISFIT_CORRELATION
+            for each in self.residuals
         )
 
     def after(self, iterations: int) -> "Attempt":
