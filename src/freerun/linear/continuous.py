@@ -20,11 +20,13 @@ from freerun.linear.rules import CLEARLY, Found, inflation, price
 from freerun.linear.runs import Run, time_unit_for
 from freerun.linear.verdict import is_certain
 from freerun.models.estimate import Estimate
+from freerun.numerics.interrupts import interruptible
 
 Ramped = tuple[bool, ...]
 Minima = list[list[Found]]  # by block, best first
 
 
+@interruptible
 def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
     """The engine behind `fit_tf` and `fit_process`."""
     unit = time_unit_for(records)

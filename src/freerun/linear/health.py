@@ -100,7 +100,7 @@ def reach_warning(rate: complex, duration: float, step: float, spread: float = 0
     if abs(rate) * duration < 1:
         return (
             "is slower than the record is long, so it and the gain are extrapolated; "
-            "the record is too short, or the plant integrates (integrator=True, where it applies)"
+            "the record is too short, the output drifts, or the plant integrates (integrator=True)"
         )
     if -rate.real * step > GONE:
         return "is too fast for the sampling, which is too coarse to show it"

@@ -19,12 +19,14 @@ from freerun.linear.structure import Path, Rule, Structure
 from freerun.models.noise import Arma
 from freerun.models.ratio import Ratio
 from freerun.models.transfer import TransferFunction
+from freerun.numerics.interrupts import interruptible
 from freerun.numerics.polynomials import roots_of
 
 # After so many time constants a record says nothing more of its initial state.
 FORGOTTEN, LEAST_HEAD = 20.0, 1024
 
 
+@interruptible
 def free_run(
     model: TransferFunction,
     output: int,

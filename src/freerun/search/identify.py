@@ -19,6 +19,7 @@ from freerun.linear.robust import weighting_for
 from freerun.linear.runs import Run, time_unit_for
 from freerun.linear.structure import Rule
 from freerun.models.knowledge import Knowledge
+from freerun.numerics.interrupts import interruptible
 from freerun.numerics.robust import LOSSES
 from freerun.search.candidates import Candidate, Field
 from freerun.search.explore import Explorer
@@ -93,6 +94,7 @@ def identify(
     return Identification(best, with_delays_of(best, rows))
 
 
+@interruptible
 def _explore(
     block: Block,
     ramped: tuple[bool, ...],

@@ -18,11 +18,13 @@ from freerun.linear.runs import Run, time_unit_for
 from freerun.models.estimate import Estimate
 from freerun.models.noise import Arma
 from freerun.numerics.correlation import colour_score
+from freerun.numerics.interrupts import interruptible
 
 WHITE_NOISE = Arma(np.zeros(0), np.zeros(0))
 SURELY_COLOURED = 5.0  # a normal score that chance never gives
 
 
+@interruptible
 def estimate_discrete(records: Sequence[Data], request: Request, regression: bool) -> Estimate:
     """The engine behind `fit_oe` and `fit_bj` and, as a `regression`, `fit_arx` and `fit_armax`."""
     dt, naming = records[0].dt or 1.0, request.naming

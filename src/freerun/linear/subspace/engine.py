@@ -27,6 +27,7 @@ from freerun.linear.subspace.search import best_fit, refine, regrouped, simplest
 from freerun.models.bank import BLOCK
 from freerun.models.estimate import Estimate
 from freerun.models.statespace import StateSpace
+from freerun.numerics.interrupts import interruptible
 
 MOST_AUTOMATIC = 20
 # The last steps move no estimate by more than this share of its standard error.
@@ -49,6 +50,7 @@ class Request:
     loss: str
 
 
+@interruptible
 def estimate_state_space(data: Sequence[Data], request: Request) -> Estimate:
     """The engine behind `fit_ss`."""
     runs, correction = tuple(Run.of(record, 1.0) for record in data), 1.0
