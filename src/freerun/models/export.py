@@ -16,6 +16,8 @@ MOST_PADE = 20
 SCIPY_ZERO = 1e-14
 # Coefficients in z this many times their own sum cost a simulation its tenth digit.
 CROWDED = 1e5
+# A delay takes a pole for each sample, and a state space the square of that in memory.
+MOST_POLES, MOST_STATES = 100_000, 5_000
 
 
 def check_pade(pade: Any) -> None:
@@ -27,6 +29,7 @@ def check_pade(pade: Any) -> None:
 
 def rational(path: Ratio, dt: float | None, pade: int | None) -> Ratio:
     """The path with its delay as poles: exactly when discrete, else by Pade's approximation."""
+    _require_room(path.delay, dt, MOST_POLES)
     late, num = _delay(path, dt, pade), np.trim_zeros(path.num, "f")
     num = np.convolve(num, late.num) if len(num) else np.zeros(1)
     return Ratio(num, np.convolve(path.den, late.den), discrete=path.discrete)
@@ -41,6 +44,7 @@ def survives_as_polynomials(path: Ratio) -> bool:
 
 def realised(paths: tuple[tuple[Ratio, ...], ...], dt: float | None, pade: int | None) -> Matrices:
     """All paths as one system, each with states of its own."""
+    _require_room(sum(path.delay for row in paths for path in row), dt, MOST_STATES)
     parts = {
         (o, i): _series(_canonical(_delay(path, dt, pade)), _canonical(path))
         for o, row in enumerate(paths)
@@ -65,6 +69,15 @@ def python_control() -> Any:
             "to_control() needs the extra freerun[control]; add it with: pip install control"
         ) from error
     return control
+
+
+def _require_room(delay: float, dt: float | None, most: int) -> None:
+    if dt and delay / dt > most:
+        raise FitError(
+            f"the model has {delay / dt:,.0f} samples of delay, and this form holds at most "
+            f"{most:,}, as a pole each; use a longer sample time, or leave the delay out and "
+            "shift the input"
+        )
 
 
 def _delay(path: Ratio, dt: float | None, pade: int | None) -> Ratio:
