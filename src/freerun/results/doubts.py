@@ -1,12 +1,16 @@
-"""Faults in a record that show against any model's free run: spikes, clipping, drift, stillness."""
+"""Faults in a record, whatever the estimator: spikes, clipping, drift, too little to go on."""
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from freerun.arrays import Array, frozen
 from freerun.data.record import Data
+from freerun.display.text import counted
+from freerun.models.equation import Equation
 from freerun.models.estimate import Estimate
 from freerun.numerics.dense import invert_information
 from freerun.numerics.jit import kernel
@@ -21,64 +25,203 @@ HEAVY_TAILS, LISTED = 4.5, 3
 # A sensor is clipped when this share of its samples sit on one end of its range while the model
 # moves by this share of the range. A signal of few levels sits on its ends by nature.
 AT_END, MOVING, FEW_LEVELS = 0.02, 0.04, 20
+# A flexible model bends to the limit. Less motion then counts, if this share of the samples is on
+# the end, and fewer than that within this share of the range from it.
+STIRRING, PILED, NEAR_END = 0.015, 0.1, 0.05
 # A drift is looked for behind errors of this share of the range and this correlation from sample
 # to sample. It counts at this many standard errors, and this share of the range over the record.
 SIZEABLE, SMOOTH, SURE, DRIFTING = 0.02, 0.8, 6.0, 0.2
 LAGS, FEWEST, DRIFT_ROWS = 4, 30, 2048
+# So few noisy lags cannot follow a slow plant. Means over blocks reach further, with less noise.
+BLOCK, FEWEST_BLOCKS = 4, 100
 # A record is too sparse below this share measured, with fewer than so many for each parameter,
 # the level and the initial state.
 SPARSE, PER_PARAMETER = 0.1, 5
+# Below this share measured, a search for terms may lack the neighbours that it starts from.
+GAPPY = 0.5
+# Inputs move together when the others explain this share of one's variance.
+COLLINEAR, RIDGE = 0.99, 1e-12
+# A level of this many times a channel's range takes half the digits of the normal equations.
+SWAMPED = 1e4
+# With no input, errors of this share of the range are a misfit if a polynomial of this degree
+# leaves only this share of their variance. Of a random walk's it leaves about a quarter.
+VISIBLE, CURVE_DEGREE, OFF_CURVE = 0.01, 8, 0.02
+# In fewer samples, smooth noise passes for such a curve. More add nothing.
+FEWEST_ON_CURVE, MOST_ON_CURVE = 50, 500
+
+
+class Survey(NamedTuple):
+    """One output of one record, and the errors of the run on it."""
+
+    measured: int
+    low: float
+    high: float
+    at_low: int
+    at_high: int
+    variance: float
+    kurtosis: float
+    memory: float  # the correlation of each error with the last
 
 
 def record_warnings(records: Sequence[Data], estimate: Estimate) -> tuple[str, ...]:
-    """For each output of each record."""
-    messages = []
-    for index, (record, run) in enumerate(zip(records, estimate.simulated, strict=True)):
-        where = f" in record {index}" if len(records) > 1 else ""
-        for o, name in enumerate(record.outputs):
-            causes = _causes(record, o, run[:, o], estimate, alone=len(records) == 1)
-            messages += [f'"{name}"{where} {cause}' for cause in causes]
+    """About the inputs, and then each output."""
+    messages = list(_collinear(records))
+    for o, name in enumerate(records[0].outputs):
+        surveys = []
+        for index, (record, run) in enumerate(zip(records, estimate.simulated, strict=True)):
+            every = _stride(record)
+            y, model = frozen(record.y[::every, o]), frozen(run[::every, o])
+            surveys.append(survey := Survey._make(_survey(y, model)))
+            if not 0 < (NEGLIGIBLE * (survey.high - survey.low)) ** 2 < survey.variance < math.inf:
+                continue
+            for cause in chain(
+                _sensor_faults(y, model, every, survey, "loss" in estimate.details),
+                _unexplained(record, o, y, model, survey, estimate, alone=len(records) == 1),
+            ):
+                where = f" in record {index}" if len(records) > 1 else ""
+                messages.append(f'"{name}"{where} {cause}')
+        messages += [f'"{name}" {cause}' for cause in _too_little(records, o, surveys, estimate)]
+    if estimate.warnings and isinstance(estimate.runner.model, Equation):
+        messages += _swamped(records, estimate)
     return tuple(messages)
 
 
-def _causes(
-    record: Data, output: int, run: Array, estimate: Estimate, alone: bool
-) -> Iterator[str]:
-    every = 1 + len(record) // MOST_SAMPLES
-    y, run = frozen(record.y[::every, output]), frozen(run[::every])
-    count, low, high, at_low, at_high, variance, kurtosis, memory = _survey(y, run)
-    if (
-        alone
-        and count < min(SPARSE * len(y), PER_PARAMETER * (len(estimate.params) + 2))
-        and every == 1
-    ):
-        yield f"is almost all missing: {count} measurements for {len(estimate.params)} parameters"
-    if alone and low == high and len(record.outputs) == 1 and not estimate.warnings:
-        yield "is constant, so it says nothing of the dynamics"
-    if not (NEGLIGIBLE * (high - low)) ** 2 < variance < math.inf or low == high:
+def _stride(record: Data) -> int:
+    return 1 + len(record) // MOST_SAMPLES
+
+
+def _collinear(records: Sequence[Data]) -> Iterator[str]:
+    names = records[0].inputs
+    if len(names) < 2:
         return
-    if kurtosis > HEAVY_TAILS and "loss" not in estimate.details and len(rows := outliers(y - run)):
+    rows = np.concatenate([each.u[:: _stride(each)] for each in records])
+    columns = np.subtract(rows.T, rows[:1].T, order="C")  # so that a constant is exactly 0
+    columns -= columns.mean(axis=1, keepdims=True)
+    with np.errstate(over="ignore", invalid="ignore"):
+        moments = columns @ columns.T
+    sizes = np.sqrt(moments.diagonal())
+    moving = np.flatnonzero((sizes > 0) & (sizes < math.inf))
+    if len(moving) < 2:
+        return
+    correlation = moments[moving][:, moving] / sizes[moving] / sizes[moving, None]
+    inverse = np.linalg.inv(correlation + RIDGE * np.eye(len(moving)))
+    if together := [names[i] for i in moving[1 / inverse.diagonal() < 1 - COLLINEAR]]:
+        yield (
+            f"the inputs {', '.join(together)} move together (they are collinear), "
+            "so their separate effects are poorly determined"
+        )
+
+
+def _too_little(
+    records: Sequence[Data], output: int, surveys: list[Survey], estimate: Estimate
+) -> Iterator[str]:
+    """About an output over all records, since one may make up for what another lacks."""
+    is_whole = is_flat = True
+    for record, survey in zip(records, surveys, strict=True):
+        is_whole = is_whole and survey.measured * _stride(record) >= len(record)
+        is_flat = is_flat and survey.low == survey.high == surveys[0].low
+    if is_whole and not is_flat:
+        return
+    columns = [record.y[:, output] for record in records]  # in full, where the survey was thinned
+    known = [~np.isnan(y) for y in columns]
+    count, samples = sum(map(np.count_nonzero, known)), sum(map(len, known))
+    unknowns = len(estimate.params)
+    if is_flat and all((y[k] == surveys[0].low).all() for y, k in zip(columns, known, strict=True)):
+        yield "is constant, so it says nothing of the dynamics"
+    if "candidates" in estimate.details and count < GAPPY * samples:
+        pairs = sum(np.count_nonzero(each[1:] & each[:-1]) for each in known)
+        if pairs < estimate.details["candidates"]:
+            yield (
+                f"is almost all missing: {pairs} of its {count} measurements follow another, too "
+                f"few to choose among {estimate.details['candidates']} terms. Write the formula "
+                "for fit_equation, or use fit_tf"
+            )
+            return
+    if count < min(SPARSE * samples, PER_PARAMETER * (unknowns + 2)):
+        yield f"is almost all missing: {count} measurements for {counted(unknowns, 'parameter')}"
+
+
+def _swamped(records: Sequence[Data], estimate: Estimate) -> Iterator[str]:
+    """A linear fit removes each channel's level. A formula must be taken as it is written."""
+    if np.isfinite(estimate.cov.diagonal()).all():
+        return
+    channels = np.concatenate([np.hstack([each.y, each.u]) for each in records])
+    names = (*records[0].outputs, *records[0].inputs)
+    for name, low, high in zip(
+        names, np.fmin.reduce(channels), np.fmax.reduce(channels), strict=True
+    ):
+        if 0 < SWAMPED * (high - low) < abs(low):
+            yield (
+                f'"{name}" sits at {low:.6g} and moves by only {high - low:.2g}, too little beside '
+                "its level for this formula; subtract the level"
+            )
+
+
+def _sensor_faults(
+    y: Array, run: Array, every: int, survey: Survey, is_robust: bool
+) -> Iterator[str]:
+    if survey.kurtosis > HEAVY_TAILS and not is_robust and len(rows := outliers(y - run)):
         listed = ", ".join(map(str, rows[:LISTED] * every))
         yield (
             f"has {len(rows) * every} outlier(s), the largest in row(s) {listed}; they pull the "
             'fit, so set them to NaN, or use loss="cauchy" where the estimator has it'
         )
-    for end, times in ((low, at_low), (high, at_high)):
-        is_stuck = times > max(AT_END * count, 4) and run[y == end].std() > MOVING * (high - low)
-        if is_stuck and len(np.unique(y[~np.isnan(y)])) > FEW_LEVELS:
+    for end, times in ((survey.low, survey.at_low), (survey.high, survey.at_high)):
+        if times > max(AT_END * survey.measured, 4) and _is_clipped(y, run, end, survey):
             yield (
-                f"stays at {end:g} in {times / count:.0%} of its samples while the model moves, "
-                "as a saturated sensor does; set those to NaN, or put the limit in a formula"
+                f"stays at {end:g} in {times / survey.measured:.0%} of its samples while the model "
+                "moves, as a saturated sensor does; set those to NaN, or put the limit in a formula"
             )
-    if not record.inputs or count < FEWEST:
+
+
+def _is_clipped(y: Array, run: Array, end: float, survey: Survey) -> bool:
+    span, at_end = survey.high - survey.low, y == end
+    motion, times = run[at_end].std() / span, np.count_nonzero(at_end)
+    if motion <= STIRRING:
+        return False
+    # A signal that decays to its end, as a river does to no flow, lingers just short of it.
+    is_abrupt = (
+        times > PILED * survey.measured
+        and np.count_nonzero(abs(y - end) < NEAR_END * span) < 2 * times
+        and np.count_nonzero(at_end[1:] > at_end[:-1]) > 1
+    )
+    return bool(motion > MOVING or is_abrupt) and len(np.unique(y[~np.isnan(y)])) > FEW_LEVELS
+
+
+def _unexplained(
+    record: Data, output: int, y: Array, run: Array, survey: Survey, estimate: Estimate, alone: bool
+) -> Iterator[str]:
+    if survey.measured < FEWEST:
         return
-    is_sizeable = variance > (SIZEABLE * (high - low)) ** 2
-    suspect = memory > SMOOTH and is_sizeable and not estimate.warnings
-    if suspect and _drift(record.y[:, output], record.u) > DRIFTING * (high - low):
+    span, is_smooth = survey.high - survey.low, survey.memory > SMOOTH
+    if not record.inputs:
+        # The run of a time series is its mean, and is not meant to follow the data.
+        suspect = is_smooth and survey.variance > (VISIBLE * span) ** 2 and not estimate.warnings
+        if suspect and isinstance(estimate.runner.model, Equation) and _is_a_curve(y - run):
+            yield (
+                "departs from the model along a smooth curve, by up to "
+                f"{np.nanmax(abs(y - run)):.2g}, far beyond its noise: the formula misses "
+                "something, and its values are biased"
+            )
+        return
+    # A pole that takes up a drift leaves small errors, but is itself warned of.
+    suspect = is_smooth and (survey.variance > (SIZEABLE * span) ** 2 or bool(estimate.warnings))
+    if suspect and _drift(record.y[:, output], record.u) > DRIFTING * span:
         yield "has a drift that its inputs do not explain, which biases the gain and slow poles"
     is_still = (record.u[-1] == record.u[0]).all() and (record.u == record.u[0]).all()
-    if alone and is_still and variance > np.nanvar(y) / 2:
+    if alone and is_still and survey.variance > np.nanvar(y) / 2:
         yield "moves while the input is constant, which gives too little excitation"
+
+
+def _is_a_curve(errors: Array) -> bool:
+    """Whether a polynomial holds nearly all of the errors. Noise, however coloured, is rougher."""
+    errors = errors[~np.isnan(errors)]
+    if len(errors) < FEWEST_ON_CURVE:
+        return False
+    errors = errors[:: 1 + len(errors) // MOST_ON_CURVE]
+    basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(errors)), CURVE_DEGREE)
+    left = errors - basis @ np.linalg.solve(basis.T @ basis, basis.T @ errors)
+    return bool(left.var() < OFF_CURVE * errors.var())
 
 
 def _drift(y: Array, u: Array) -> float:
@@ -86,6 +229,12 @@ def _drift(y: Array, u: Array) -> float:
 
     The errors themselves may not show it, since a slow pole will have taken most of it up.
     """
+    block = min(BLOCK, len(y) // FEWEST_BLOCKS)
+    if block > 1 and not np.isnan(y).any():
+        stop = len(y) - len(y) % block
+        y, u = (
+            sum((x[k:stop:block] for k in range(1, block)), x[:stop:block]) / block for x in (y, u)
+        )
     every = 1 + len(y) // DRIFT_ROWS
     past = [signal[LAGS - k : len(y) - k : every] for signal in (y, *u.T) for k in range(LAGS + 1)]
     table = np.array([past[0], np.arange(LAGS, len(y), every) / len(y), *past[1:]])
