@@ -166,3 +166,43 @@ def test_only_gaps_within_the_chosen_rows_matter(log):
     assert refused.exit_code == 1
     assert "sample 310" in refused.output
     assert "--fill" in refused.output
+
+
+@pytest.mark.parametrize(
+    ("stretch", "first", "last"),
+    [
+        (":2020-01-10", "01 00", "10 23"),
+        ("2020-01-21:2020", "21 00", "25 23"),
+        ("2020-01-02T06:00:2020-01-09 18:00:00", "02 06", "09 18"),
+        ("2020-01-20 12:00:", "20 12", "25 23"),
+        ("25:9d", "02 01", "10 00"),
+        ("1.0:200", "01 01", "09 08"),
+        ("1:200", "01 01", "09 07"),
+    ],
+)
+def test_stretches_are_rows_times_or_dates(log, stretch, first, last):
+    hours = pd.date_range("2020-01-01", periods=600, freq="h")
+    pd.read_csv(log).assign(time=hours).to_csv(log, index=False)
+    both = ["--rows", stretch, "--validate", stretch]
+    result = run_json(log, *COLUMNS, "--poles=1", "--time-unit=h", *both)
+    period = [f"2020-01-{end}:00:00" for end in (first, last)]
+    assert result["period"] == result["validation"]["period"] == period
+
+
+@pytest.mark.parametrize("option", ["--rows", "--validate"])
+def test_date_with_the_year_last_is_shown_the_form(log, option):
+    assert "2024-01-01:2024-06-30" in run(log, *COLUMNS, option, ":31.12.2014").stderr
+
+
+@pytest.mark.parametrize("given", ["Dose=4", "Dose", "Dose=Dose"])
+def test_constant_is_a_number_or_a_column(log, given):
+    pd.read_csv(log).assign(Dose=4).to_csv(log, index=False)
+    formula = ["--equation", "y[n] = a*y[n-1] + b*Dose*u[n-1]"]
+    result = run_json(log, *COLUMNS, *formula, "--constants", given)
+    assert result["params"]["b"] == pytest.approx(0.09516 / 4, rel=0.01)
+    assert "no constant" in run(log, *COLUMNS, *formula, "--constants", "Dose=u").stderr
+
+
+@pytest.mark.parametrize("structure", ["--max-poles=1", "--states=1"])
+def test_loss_reaches_the_search_and_state_space(log, structure):
+    assert run_json(log, *COLUMNS, structure, "--loss=cauchy")["details"]["loss"] == "cauchy"

@@ -81,7 +81,7 @@ def test_a_model_with_no_input_takes_a_length_or_times():
 def test_mistakes_are_named():
     fr.fit_tf(fr.Data(Y, U, inputs="rain"), 1).save("m.json")
     write(time=T, snow=U)
-    assert '"rain" not found' in run("simulate m.json in.csv", 1)
+    assert "it has: time, snow" in run("simulate m.json in.csv", 1)
     assert "no saved fit" in run("simulate in.csv m.json", 1)
     assert "FILE with rain" in run("simulate m.json", 2)
     assert "inputs are: rain" in run("simulate m.json in.csv --inputs hail=snow", 2)
@@ -120,3 +120,10 @@ def test_rows_with_no_clock_run_on_the_axis_of_the_formula(clock, t):
     write(u=U)
     for option in ["", "--time-unit days", *["--dt 0.5"] * bool(data.dt)]:
         np.testing.assert_allclose(table(f"simulate m.json in.csv {option}"), np.c_[t, y])
+
+
+def test_renamed_input_is_offered_its_column():
+    fr.fit_tf(fr.Data(Y, U, inputs="rain"), 1).save("m.json")
+    write(**{"time": T, "Rainfall [mm]": U, "flow": Y})
+    assert run("simulate m.json in.csv", 1).rstrip().endswith("--inputs rain=Rainfall")
+    assert run("simulate m.json in.csv --inputs rain=Rainfall").startswith("time,y")

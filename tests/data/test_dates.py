@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from freerun import Data, DataError, read
+from freerun.data.survey import survey
 
 HOURS = pd.date_range("1969-12-25", "1970-02-05", freq="h")
 
@@ -72,3 +73,30 @@ def test_record_without_dates_says_so():
 def test_zone_is_kept_whatever_holds_the_dates(holder):
     dates = pd.date_range("2024-01-01", periods=4, tz="Europe/Paris")
     assert Data(np.arange(4), t=holder(dates)).between("2024-01-02").y[0, 0] == 1
+
+
+def test_disorder_is_told_in_dates():
+    with pytest.raises(DataError, match="from 1969-12-25 05:00:00 to 1969-12-25 00:00:00; sort"):
+        read(counted(HOURS[:6].append(HOURS)), outputs="y")
+    with pytest.raises(DataError, match="the same time, 1969-12-25;"):
+        read(counted(HOURS[:1].append(HOURS)), outputs="y")
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_swapped_day_and_month_are_named(joined):
+    days = pd.date_range("2014-01-01", periods=90)
+    frame = counted([day.strftime("%Y-%d-%m" if day.day <= 12 else "%Y-%m-%d") for day in days])
+    source = [frame, pd.DataFrame({"when": days, "u": 1.0})] if joined else frame
+    with pytest.raises(DataError, match=r"2014-12-01 to 2014-01-13; day and month look swapped"):
+        read(source, outputs="y", inputs=["u"] * joined)
+    assert survey(frame).remarks[-1] == 'not a channel: "when" holds dates'
+
+
+def test_stretch_by_dates_is_read_despite_a_gap_outside_it():
+    frame = counted(HOURS).assign(u=np.where(HOURS.year == 1969, np.nan, 1))
+    record = read(frame, outputs="y", inputs="u", between=("1970", "1970-01-02"), time_unit="d")
+    assert record.period == ("1970-01-01 00:00:00", "1970-01-02 23:00:00")
+    assert record.start == pytest.approx(7)
+    assert len(record.between("168 h", "7.5d")) == 13
+    with pytest.raises(DataError, match="state its time_unit"):
+        Data(np.arange(9.0)).between("3 s")

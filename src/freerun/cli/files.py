@@ -9,9 +9,7 @@ if TYPE_CHECKING:
     from freerun import Data
 
 
-def read_records(
-    files: Sequence[str], reading: dict[str, Any], rows: slice | None = None
-) -> list["Data"]:
+def read_records(files: Sequence[str], reading: dict[str, Any]) -> list["Data"]:
     """Files with the same columns are experiments; files with different ones are joined on time."""
     from freerun.data.sources import load_table
 
@@ -19,5 +17,5 @@ def read_records(
         wanted = [*reading["outputs"].values(), *reading.get("inputs", {}).values()]
         tables = (load_table(file, reading.get("sheet"), wanted, lone=False) for file in files)
         if not any(all(table.matches(name) for name in wanted) for table in tables):
-            return [freerun.read(list(files), rows=rows, **reading)]
-    return [freerun.read(file, rows=rows, **reading) for file in files]
+            return [freerun.read(list(files), **reading)]
+    return [freerun.read(file, **reading) for file in files]

@@ -17,6 +17,7 @@ Examples:
   freerun fit river.csv --outputs flow --inputs rain
   freerun fit river.csv --outputs flow --inputs rain --poles 2 --zeros 2 \\
       --rows :365 --validate 365: --plot river.png
+  freerun fit river.csv --outputs flow --inputs rain --rows :2014-12-31 --validate 2015-01-01:
   freerun fit step.csv --outputs temperature --inputs heater --process 1
   freerun fit furnace.csv --outputs co2 --inputs gas --bj 3,0,2,1,3 --save model.json
   freerun fit arm.csv --outputs x,y --inputs a,b --states auto --continuous
@@ -25,10 +26,9 @@ Examples:
 """
 
 
-@click.command(params=[*options.READING, *options.MODEL], epilog=EXAMPLES)
+@click.command(params=[*options.READING, options.ROWS, *options.MODEL], epilog=EXAMPLES)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, callback=values.expanded)
-@click.option("--rows", type=values.ROWS, help="The rows to fit, from 0, STOP left out.")
-@click.option("--validate", type=values.ROWS_OR_FILE, help="Rows, or another file, to test on.")
+@click.option("--validate", type=values.ROWS_OR_FILE, help="What to test on: as --rows, or a file.")
 @click.option("--warmup", type=int, metavar="N", help="Samples that only start the validation.")
 @click.option(
     "--horizon",
@@ -46,8 +46,8 @@ Examples:
 @click.option("--report", type=click.Path(dir_okay=False), help="Write an HTML report.")
 def fit(
     files: list[str],
-    rows: slice | None,
-    validate: slice | str | None,
+    rows: dict[str, Any] | None,
+    validate: dict[str, Any] | str | None,
     warmup: int | None,
     horizon: int | None,
     json_output: bool,
@@ -65,11 +65,11 @@ def fit(
             raise click.UsageError(f"{flag} needs --validate")
     estimator = choose_estimator(options.given(options.MODEL, arguments))
     reading = options.given(options.READING, arguments)
-    records = read_records(files, reading, rows)
+    records = read_records(files, reading | (rows or {}))
     if isinstance(validate, str):
         held_out = [freerun.read(validate, **reading)]
     else:
-        held_out = read_records(files, reading, validate) if validate else []
+        held_out = read_records(files, reading | validate) if validate else []
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", freerun.FitWarning)  # both outputs list them

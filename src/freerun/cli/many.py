@@ -18,12 +18,11 @@ Examples:
 """
 
 
-@click.command("fit-many", params=[*options.READING, *options.MODEL], epilog=EXAMPLES)
+@click.command("fit-many", params=[*options.READING, options.ROWS, *options.MODEL], epilog=EXAMPLES)
 @click.argument(
     "sources", metavar="FOLDER|FILE...", nargs=-1, required=True, callback=values.expanded
 )
 @click.option("--pattern", default="*", metavar="GLOB", help="A folder's files. Default: all.")
-@click.option("--rows", type=values.ROWS, help="The rows to fit, from 0, STOP left out.")
 @click.option(
     "--to",
     type=click.Path(dir_okay=False, allow_dash=True),
@@ -31,13 +30,13 @@ Examples:
     help="The CSV table. Default: standard output.",
 )
 def fit_many(
-    sources: list[str], pattern: str, rows: slice | None, to: str, **arguments: Any
+    sources: list[str], pattern: str, rows: dict[str, Any] | None, to: str, **arguments: Any
 ) -> None:
     """Fit each file on its own, on every core, and write a table with a row for each."""
     settings = options.given(options.MODEL, arguments)
     progress = settings.pop("progress", True)
     estimator = choose_estimator(settings)
-    reading = options.given(options.READING, arguments)
+    reading = options.given(options.READING, arguments) | (rows or {})
     files = _files([Path(each) for each in sources], pattern, Path(to))
     try:  # before the fits, which may take hours; an earlier table stays until they end
         with click.open_file(to, "a"):
@@ -47,7 +46,7 @@ def fit_many(
 
     many = freerun.fit_many(
         {str(file): file for file in files},
-        lambda file: estimator([freerun.read(file, rows=rows, **reading)]),
+        lambda file: estimator([freerun.read(file, **reading)]),
         progress=progress,
     )
     with click.open_file(to, "w", encoding="utf-8", errors="backslashreplace") as stream:

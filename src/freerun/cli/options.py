@@ -30,7 +30,14 @@ READING = [
     Option(["--decimal"], type=Choice([".", ","]), help="The decimal mark, to settle 1,234."),
     Option(["--timezone"], metavar="ZONE", help="That of local dates, such as Europe/Paris."),
     Option(["--sheet"], metavar="NAME|N", help="A workbook's sheet, by name or from 0."),
+    _repeated(["--constants"], values.CONSTANTS, "A formula's known number, or its column."),
 ]
+ROWS = Option(
+    ["--rows"],
+    type=values.ROWS,
+    help="What to fit: rows from 0 with STOP left out (:365), or times (2.5:, 90min:) "
+    "or dates (:2024-06-30) with STOP included.",
+)
 
 MODEL = [
     Option(["--max-poles"], type=int, metavar="N", help="The most to try, given no structure."),

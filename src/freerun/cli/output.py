@@ -41,15 +41,17 @@ def save_plot(fit: "Fit", validation: "Validation | None", path: Path) -> None:
     """The fit, with its validation to the right."""
     from matplotlib.figure import Figure
 
+    from freerun.display.plots import grid_axes, grid_shape
+
     parts = {"fit": fit} if validation is None else {"fit": fit, "validation": validation}
-    widths = [len(part.records) for part in parts.values()]
+    bands, widths = zip(*(grid_shape(len(part.records)) for part in parts.values()), strict=True)
     heights = [2, 1] * len(fit.outputs)
-    size = (min(4 + 4.5 * sum(widths), 24), 1.5 + 1.15 * sum(heights))
+    size = (3 + 5.5 * sum(widths), 0.8 + max(bands) * (0.7 + 1.15 * sum(heights)))
     figure = Figure(size, layout="constrained")
     sides = figure.subfigures(1, len(parts), squeeze=False, width_ratios=widths)[0]
-    for side, width, (title, part) in zip(sides, widths, parts.items(), strict=True):
+    for side, (title, part) in zip(sides, parts.items(), strict=True):
         side.suptitle(title)
-        part.plot(side.subplots(len(heights), width, sharex="col", height_ratios=heights))
+        part.plot(grid_axes(side, heights, len(part.records)))
     save_figure(figure, path)
 
 
@@ -62,7 +64,10 @@ def save_figure(figure: "Figure", path: Path) -> None:
 
 
 def _scores(result: "Fit | Validation") -> dict[str, Any]:
+    from freerun.results.summary import period_of
+
     scores = dict(zip(result.outputs, map(asdict, result.output_scores), strict=True))
     fields = ("output", "input", "p_value", "passed")
     checks = [{name: getattr(each, name) for name in fields} for each in result.checks.checks]
-    return {"rt2": result.rt2, "rmse": result.rmse, "scores": scores, "checks": checks}
+    totals = {"period": period_of(result.records), "rt2": result.rt2, "rmse": result.rmse}
+    return totals | {"scores": scores, "checks": checks}

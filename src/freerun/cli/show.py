@@ -15,7 +15,9 @@ Examples:
 """
 MOST_PANELS = 12  # more are unreadable on one page
 READING = [
-    each for each in options.READING if each.name not in ("outputs", "inputs", "hold", "fill")
+    each
+    for each in options.READING
+    if each.name not in ("outputs", "inputs", "hold", "fill", "constants")
 ]
 
 

@@ -1,6 +1,9 @@
 """`freerun simulate`: run a saved fit on the inputs in a file."""
 
+import difflib
 import math
+import re
+import shlex
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
@@ -21,7 +24,9 @@ Examples:
   freerun simulate decay.json --samples 200 --dt 0.1 --constants dose=50
 """
 
-READING = [option for option in options.READING if option.name not in ("inputs", "outputs")]
+READING = [
+    option for option in options.READING if option.name not in ("inputs", "outputs", "constants")
+]
 
 
 @click.command(params=[*READING], epilog=EXAMPLES)
@@ -78,7 +83,10 @@ def simulate(
         raise click.UsageError(
             "the model has no input; give either --samples, or a FILE and --time"
         )
-    response = fit.simulate(record.restated(constants=_constants(fit, constants)), initial=initial)
+    # The unit of any dates is settled by now, so the fit gets their count alone.
+    counted = record.t if record.period and not fit.time_unit else None
+    given = record.restated(t=counted, constants=_constants(fit, constants))
+    response = fit.simulate(given, initial=initial)
     if not np.isfinite(response).all():
         click.echo("warning: the model diverges, or is undefined, on this input", err=True)
     write_signals(to, fit.outputs, response, record.t, record.dates)
@@ -104,7 +112,11 @@ def _read(fit: "Fit", file: str, columns: dict[str, str], reading: dict[str, Any
     read = partial(
         freerun.read, file, outputs={fit.outputs[0]: stand_in}, inputs=columns, **reading
     )
-    record = read()
+    try:
+        record = read()
+    except freerun.DataError:
+        _require_columns(fit, file, columns, reading)
+        raise
     counts_rows = record.dt == 1 and "time" not in reading
     # A column that served as the clock would be among the unread ones, given a sample time.
     if "dt" in reading or (counts_rows and read(dt=1.0).unread == record.unread):
@@ -116,6 +128,41 @@ def _read(fit: "Fit", file: str, columns: dict[str, str], reading: dict[str, Any
         return record
     counted = read(time_unit=fit.time_unit)
     return counted if counted.t[-1] != record.t[-1] else record  # numbers are only relabelled
+
+
+def _require_columns(
+    fit: "Fit", file: str, columns: dict[str, str], reading: dict[str, Any]
+) -> None:
+    """The fit knows its inputs by name alone, so offer the option that finds their columns."""
+    from freerun.data.channels import listing
+    from freerun.data.sources import load_table
+
+    table = load_table(file, reading.get("sheet"), list(columns.values()))
+    absent = [
+        name for name, column in columns.items() if name == column and not table.matches(name)
+    ]
+    if not absent:
+        return
+    taken = {each for name in (*columns.values(), *fit.outputs) for each in table.matches(name)}
+    free = [name for name in table.names if name not in taken]
+    likely = dict(columns)
+    for name in absent:
+        column = _likely_column(name, free)
+        free = [each for each in free if each != column]
+        short = re.sub(r"\s*[\[(].*[\])]$", "", column or "COLUMN")
+        likely[name] = column if column and table.matches(short) != [column] else short
+    option = ",".join(f"{name}={column}" for name, column in likely.items() if name != column)
+    raise freerun.DataError(
+        f"{table.origin} has no column for the model's input(s) {listing(absent)}; it has: "
+        f"{listing(table.names)}. Name them as in the fit: --inputs {shlex.quote(option)}"
+    )
+
+
+def _likely_column(name: str, columns: list[str]) -> str | None:
+    folded = {column.casefold(): column for column in columns}
+    near = [each for each in folded if len(name) > 1 and name.casefold() in each]
+    near = near or difflib.get_close_matches(name.casefold(), folded, n=1)
+    return folded[near[0]] if near else None
 
 
 def _on_fitted_axis(fit: "Fit", record: "Data", dt: float | None) -> "Data":

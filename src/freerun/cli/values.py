@@ -10,13 +10,18 @@ import click
 
 # A comma inside brackets belongs to a name, as in gain[T1,Q1] or "flow (m3/s, daily)".
 SEPARATOR = re.compile(r",(?![^\[(]*[\])])")
+# Either end of a stretch. A date may have colons of its own, in its time of day and its zone.
+_DATE = r"\d{4}-\d\d?(?:-\d\d?(?:[ T]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?)?"
+_TIME = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?: ?[^\W\d]+)?"
+STRETCH = re.compile(rf"\s*({_DATE}|{_TIME})?\s*:\s*({_DATE}|{_TIME})?\s*")
 
 
 class Parsed(click.ParamType):
     """An option read by a function that raises ValueError. `name` is the form it expects."""
 
-    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+    def __init__(self, name: str, parse: Callable[[str], Any], examples: str = "") -> None:
         self.name = name
+        self.examples = examples
         self.parse = parse
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
@@ -26,7 +31,8 @@ class Parsed(click.ParamType):
         try:
             return self.parse(value) if isinstance(value, str) else value
         except ValueError:
-            self.fail(f'"{value}" is not of the form {self.name}', param, ctx)
+            form = ", ".join(filter(None, (self.name, self.examples)))
+            self.fail(f'"{value}" is not of the form {form}', param, ctx)
 
 
 def merged(ctx: click.Context, param: click.Parameter, dicts: Any) -> dict[str, Any] | None:
@@ -49,9 +55,25 @@ def _number_or_word(text: str) -> int | float | str:
     return text
 
 
-def _row_span(text: str) -> slice:
-    start, stop = (int(end) if end.strip() else None for end in text.split(":"))
-    return slice(start, stop)
+def _stretch(text: str) -> dict[str, Any]:
+    """The keyword of `read`: whole numbers are rows, and anything else is a time or a date."""
+    if not (match := STRETCH.fullmatch(text)):
+        raise ValueError(text)
+    ends = [end and _number_or_word(end) for end in match.groups()]
+    if all(isinstance(end, int | None) for end in ends):
+        return {"rows": slice(*ends)}
+    if any(re.fullmatch(_DATE, end or "") for end in match.groups()):
+        ends = [str(end) if isinstance(end, int) else end for end in ends]  # a year
+    return {"between": tuple(ends)}
+
+
+def _stretch_or_file(text: str) -> dict[str, Any] | str:
+    is_file = lexists(text) or not (STRETCH.fullmatch(text) or re.fullmatch(r"[-\d:./]+", text))
+    return text if is_file else _stretch(text)
+
+
+def _constants(text: str) -> dict[str, Any]:
+    return {name: _number_or_word(value) for name, value in _columns(text).items()}
 
 
 def _items(text: str) -> list[str]:
@@ -131,10 +153,10 @@ def _initial(text: str) -> Any:
 
 
 COLUMNS = Parsed("[NAME=]COLUMN,..", _columns)
-ROWS = Parsed("START:STOP", _row_span)
-ROWS_OR_FILE = Parsed(
-    "START:STOP|FILE", lambda text: _row_span(text) if re.fullmatch(r"[-\d:]+", text) else text
-)
+CONSTANTS = Parsed("NAME=VALUE|[NAME=]COLUMN", _constants)
+_STRETCHES = "such as 100:500 (rows), 2.5h: (times) or 2024-01-01:2024-06-30 (dates)"
+ROWS = Parsed("START:STOP", _stretch, _STRETCHES)
+ROWS_OR_FILE = Parsed("START:STOP|FILE", _stretch_or_file, _STRETCHES)
 COUNTS = Parsed("N[,N..][/..]", _one_or_each(int))
 LAGS = Parsed("LAGS|OUTPUT,INPUT", _one_or_each(int))
 COUNT_OR_AUTO = Parsed("N|auto", lambda text: text if text == "auto" else int(text))

@@ -1,6 +1,7 @@
 """The time axis of a record: an even grid held as three numbers, or stamps as they came."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -23,6 +24,7 @@ COARSEST_ROUNDING_OF_FEW = 0.01
 LINE_SLACK = 1.25  # the fitted line is not quite the grid that was rounded
 DIGIT_SAMPLE = 64  # stamps from each end that show how many digits were printed
 EDGE_TOLERANCE = 1e-6  # of a step: 0.1 * 3 must count as 0.3 at the edge of a span
+TIME_WITH_UNIT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?([^\W\d]+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +60,10 @@ class Clock:
             return Clock(self.ticks[rows], self.origin, self.step, dates=dates)
         return replace(clock_of(self.uneven[rows]), dates=dates)
 
-    def rows_between(self, start: Any, end: Any) -> slice:
+    def rows_between(self, start: Any, end: Any, unit: str | None) -> slice:
         """See `Data.between`."""
-        first = 0 if start is None else self._edge(start, is_end=False)
-        stop = len(self.ticks) if end is None else self._edge(end, is_end=True)
+        first = 0 if start is None else self._edge(_in_unit(start, unit), is_end=False)
+        stop = len(self.ticks) if end is None else self._edge(_in_unit(end, unit), is_end=True)
         if first >= stop:
             raise DataError(f"no sample lies between {start!r} and {end!r}; {self._extent()}")
         return slice(first, stop)
@@ -112,11 +114,11 @@ def make_clock(samples: int, dt: Any, t: Any, time_unit: str | None) -> tuple[Cl
         return clock_of(stamps), unit
     unit = unit or "s"
     dates = Dates(stamps.copy(), zone_of(t)) if stamps.dtype.kind == "M" else None
-    return replace(clock_of(_elapsed(stamps, unit)), dates=dates), unit
+    return replace(clock_of(_elapsed(stamps, unit), dates), dates=dates), unit
 
 
-def clock_of(stamps: np.ndarray) -> Clock:
-    """Check numeric stamps, and keep only their grid if they are even."""
+def clock_of(stamps: np.ndarray, dates: Dates | None = None) -> Clock:
+    """Check numeric stamps, and keep only their grid if they are even. Errors cite `dates`."""
     epsilon = float(np.finfo(np.float32 if stamps.dtype == np.float32 else np.float64).eps)
     stamps = stamps.astype(np.float64, copy=False)
     ticks, origin = range(len(stamps)), float(stamps[0])
@@ -128,7 +130,7 @@ def clock_of(stamps: np.ndarray) -> Clock:
     steps = np.diff(stamps)
     shortest, longest = float(steps.min()), float(steps.max())
     if shortest <= 0:
-        raise _disorder(stamps, int(np.argmax(steps <= 0)) + 1)
+        raise _disorder(stamps, int(np.argmax(steps <= 0)) + 1, dates)
     step = float(stamps[-1] - origin) / len(steps)
     ulp = epsilon * max(abs(origin), abs(float(stamps[-1])))
     noise = min(max(ROUNDING_ULPS * ulp, NEGLIGIBLE_JITTER * step), COARSEST_ROUNDING * step)
@@ -179,16 +181,39 @@ def _elapsed(stamps: np.ndarray, unit: str) -> Array:
     return stamps / np.timedelta64(1, "s") / SECONDS[unit]
 
 
-def _disorder(stamps: Array, row: int) -> DataError:
+def _in_unit(time: Any, unit: str | None) -> Any:
+    """Text such as "90 min" as a number in `unit`, and anything else as it is."""
+    match = TIME_WITH_UNIT.fullmatch(time.strip()) if isinstance(time, str) else None
+    if match is None:
+        return time
+    number, stated = float(match[1]), unit_symbol(match[2])
+    if stated == unit:
+        return number
+    if stated not in SECONDS:
+        raise DataError(f"{time!r} has no known unit of time; use one of: {', '.join(SECONDS)}")
+    if unit not in SECONDS:
+        raise DataError(
+            f"{time!r} has a unit, but the record's time has none to convert it to; "
+            f"state its time_unit, or give a number on its own axis, such as {number}"
+        )
+    return number * SECONDS[stated] / SECONDS[unit]
+
+
+def _disorder(stamps: Array, row: int, dates: Dates | None) -> DataError:
+    numbers = f"{stamps[row - 1]:.15g}", f"{stamps[row]:.15g}"
+    before, after = numbers if dates is None else dates.texts(row - 1, row)
     if stamps[row] == stamps[row - 1]:
         return DataError(
-            f"samples {row - 1} and {row} have the same time, {stamps[row]:.15g}; drop or average "
+            f"samples {row - 1} and {row} have the same time, {after}; drop or average "
             "repeated rows, or give dt if the stamps are only too coarse"
         )
-    return DataError(
-        f"time goes backward at sample {row}, from {stamps[row - 1]:.15g} to {stamps[row]:.15g}; "
-        "sort the rows, or pass separate experiments as a list of records"
-    )
+    advice = "sort the rows, or pass separate experiments as a list of records"
+    if dates is not None and dates.look_swapped():
+        advice = (
+            "day and month look swapped wherever the day is 12 or less, so do not sort the rows. "
+            "Correct the dates, or give the sample time as dt to take the rows in their order"
+        )
+    return DataError(f"time goes backward at sample {row}, from {before} to {after}; {advice}")
 
 
 def _shortest_decimal(value: float, tolerance: float) -> float:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # Only with the year first, since 03/04/2026 is either of two days.
 CALENDAR_SPAN = re.compile(r"\d{4}(?:-\d\d?){0,2}")
 MOMENT = re.compile(r"\d{4}-\d\d?-\d\d?[ T]\d.*")
+MONTHS = 12
+FEWEST_SWAPPED = 6  # fewer dates may fall into order by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +29,24 @@ class Dates:
         return Dates(self.stamps[rows].copy(), self.zone)
 
     def __str__(self) -> str:
-        first, last = (str(self.index()[row]).removesuffix(" 00:00:00") for row in (0, -1))
-        return f"{first} to {last}"
+        return " to ".join(self.texts(0, -1))
+
+    def texts(self, one: int, other: int) -> tuple[str, str]:
+        """The dates of two rows, with no time of day if both are at midnight."""
+        pair = Dates(self.stamps[[one, other]], self.zone).index()
+        first, second = map(str, pair.date if pair.is_normalized else pair)
+        return first, second
+
+    def look_swapped(self) -> bool:
+        """Whether the dates rise once day and month change places wherever they can."""
+        import pandas as pd
+
+        local = self.index().tz_localize(None)
+        day, month = local.day.to_numpy(), local.month.to_numpy()
+        day, month = np.where(day <= MONTHS, (month, day), (day, month))
+        days = pd.to_datetime(pd.DataFrame({"year": local.year, "month": month, "day": day}))
+        mended = pd.DatetimeIndex(days) + (local - local.normalize())
+        return len(local) >= FEWEST_SWAPPED and bool(mended.is_monotonic_increasing)
 
     def index(self) -> "DatetimeIndex":
         import pandas as pd

@@ -3,8 +3,10 @@
 import codecs
 import csv
 import io
+import mmap
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -13,6 +15,7 @@ import charset_normalizer
 import pandas as pd
 
 from freerun.data.cells import evident_decimal, is_value, is_word
+from freerun.data.comments import COMMENT, is_remark, marks_comments
 from freerun.data.layout import HEAD_ROWS, Layout, find_layout
 from freerun.data.table import Table, laid_out
 from freerun.errors import DataError
@@ -41,7 +44,11 @@ def read_delimited(path: Path, decimal: str | None) -> list[Table]:
     head = list(islice(io.StringIO(str(text), newline=""), HEAD_ROWS))
     if not "".join(head).strip():
         raise DataError(f"{path.name} is empty")
+    encoding = codecs.lookup(text.encoding).name
+    source: Path | io.StringIO = path
     try:
+        if _has_hash(path) and (lines := _without_comments(path, encoding)):
+            source, head = io.StringIO("".join(lines)), lines[:HEAD_ROWS]
         separator = _separator(head)
         rows = _split(head, separator)
         scope = _scope_header(rows)
@@ -55,8 +62,8 @@ def read_delimited(path: Path, decimal: str | None) -> list[Table]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a table parses mixed columns
             frame = pd.read_csv(
-                path,
-                encoding=codecs.lookup(text.encoding).name,
+                source,
+                encoding=encoding,
                 encoding_errors="replace",
                 skiprows=layout.start,
                 sep=r"\s+" if separator == " " else separator,
@@ -79,6 +86,45 @@ def read_delimited(path: Path, decimal: str | None) -> list[Table]:
         start, step = map(float, rows[1][scope : scope + 2])
         table = table.with_clock(start + step * table.numbers(table.names[0]), "s")
     return [table]
+
+
+def _has_hash(path: Path) -> bool:
+    """A search of the bytes, which spares most files a pass over their lines."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(b"#") >= 0
+
+
+def _without_comments(path: Path, encoding: str) -> list[str] | None:
+    """The lines, if some are comments. Those above the values stay if the names are among them."""
+    with path.open(encoding=encoding, errors="replace", newline="") as file:
+        lines = list(file)
+    lines[0] = lines[0].removeprefix("\ufeff")
+    marked = [line.lstrip().startswith("#") and bool(COMMENT.match(line)) for line in lines]
+    bare = list(islice((line for line in lines if not is_remark(line)), HEAD_ROWS))
+    if not any(marked) or not "".join(bare).strip():
+        return None
+    separator = _separator(bare)
+    rows = _split(lines[:HEAD_ROWS], separator)
+    if not marks_comments(rows):
+        return None
+    bare_rows = _split(bare, separator)
+    layout = find_layout(bare_rows)
+    width = max(map(_filled_width, bare_rows[layout.start :]), default=0)
+    if layout.names and _filled_width(layout.names) >= width:
+        places = (k for k, line in enumerate(lines) if not is_remark(line))
+        above, count = bare[: layout.start], next(islice(places, layout.start, None), len(lines))
+    else:
+        count = find_layout(rows).start
+        above = lines[:count]
+    return above + [
+        line for line, mark in zip(lines[count:], marked[count:], strict=True) if not mark
+    ]
+
+
+def _filled_width(row: Sequence[str]) -> int:
+    return max((k + 1 for k, cell in enumerate(row) if cell), default=0)
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:

@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from freerun.data.channels import listing
 from freerun.data.hold import is_smooth
 from freerun.data.record import Data
 from freerun.errors import DataError
+
+# The ratio up to which two steps are taken to be in one unit: of even stamps, which differ only
+# by rounding, and of uneven ones. The nearest other unit to the second is 60 times as long.
+SAME_EVEN_STEP, SAME_UNEVEN_STEP = 1.01, 10.0
 
 
 def as_records(data: Data | Sequence[Data]) -> tuple[Data, ...]:
@@ -28,7 +34,8 @@ def as_records(data: Data | Sequence[Data]) -> tuple[Data, ...]:
                     f"has {listing(getattr(first, kind))}; experiments need the same channels"
                 )
         matched.append(record.select(inputs=first.inputs, outputs=first.outputs))
-    shared_time_unit(matched)
+    if shared_time_unit(matched) and (bare := [each for each in matched if not each.time_unit]):
+        require_same_count(bare, matched)
     return tuple(matched)
 
 
@@ -52,3 +59,29 @@ def shared_time_unit(records: Sequence[Data]) -> str | None:
             "read them all with the same time_unit"
         )
     return units[0] if units else None
+
+
+def require_same_count(bare: Sequence[Data], records: Sequence[Data]) -> None:
+    """Dates count in seconds by default, and only their step shows if `bare` records do too."""
+    for record in records:
+        if record.time_unit != "s" or record.period is None or len(record) < 2:
+            continue
+        step = _usual_step(record)
+        # A loaded fit has the stamps of its first record alone.
+        others = [each for k, each in enumerate(bare) if each.dt or k == 0]
+        if not any(_is_same_step(record, each) for each in others):
+            raise DataError(
+                f"a record has dates, counted in seconds with a step of {step:g}, but the fitted "
+                f"data have no unit of time and a step of {_usual_step(bare[0]):g}; count the "
+                'dates in the unit of those data, such as time_unit="d". If that is the second, '
+                "state it for them too, or pass record.restated(t=record.t)"
+            )
+
+
+def _usual_step(record: Data) -> float:
+    return record.dt or float(np.median(np.diff(record.t)))
+
+
+def _is_same_step(one: Data, other: Data) -> bool:
+    short, long = sorted(map(_usual_step, (one, other)))
+    return long <= short * (SAME_EVEN_STEP if one.dt and other.dt else SAME_UNEVEN_STEP)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.data.clock import make_clock
 from freerun.errors import DataError
 
 SAME_TIME = 1e-6  # of the shortest step: 0.1 * 3 in one file is 0.3 in another
@@ -81,11 +82,10 @@ def _common_clocks(channels: Sequence[Channel]) -> list[np.ndarray]:
         stamps = channel.stamps
         if stamps is None:
             raise DataError(f"{channel.origin} has no time to join on; name its column with time")
-        if not (rising := stamps[1:] > stamps[:-1]).all():
-            raise DataError(
-                f"time repeats or goes backward at sample {np.argmin(rising) + 1} of "
-                f"{channel.origin}; sort the rows and drop repeated ones"
-            )
+        try:
+            make_clock(len(stamps), None, stamps, None)
+        except DataError as error:
+            raise DataError(f"{channel.origin}: {error}") from None
         clocks.append(stamps if stamps.dtype.kind in "mM" else stamps.astype(np.float64))
         if clocks[-1].dtype.kind != clocks[0].dtype.kind:
             raise DataError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.channels import as_names, listing, not_found
+from freerun.data.clock import make_clock
 from freerun.data.hold import as_holds
 from freerun.data.joining import Channel, join, with_skipped_rows
 from freerun.data.record import Data
@@ -38,7 +39,8 @@ def read(
     decimal: str | None = None,
     timezone: str | None = None,
     rows: slice | None = None,
-    constants: Mapping[str, float] | None = None,
+    between: tuple[Any, Any] | None = None,
+    constants: Mapping[str, float | str] | None = None,
 ) -> Data:
     """Read a record from a file or a DataFrame, or from a list of them joined on time.
 
@@ -49,7 +51,8 @@ def read(
     that mark a gap. `fill` closes the gaps in inputs: "previous", "linear" or a number.
     `dayfirst` settles 03/04/2026, `decimal` settles 1,234, and `timezone` is that of local dates.
     `rows`, a slice, takes a stretch: its rows keep their times, and gaps outside it do no harm.
-    `constants` are numbers known for this run, as for `Data`.
+    `between` takes one by its times or dates, as `Data.between` does. `constants` are numbers
+    known for this run, each given as such or as the name of a column that holds one value.
     """
     if time is not None and dt is not None:
         raise DataError("both time and dt were given; name the time column or give the sample time")
@@ -57,6 +60,10 @@ def read(
         raise DataError(f'decimal is {decimal!r}; use "." or ","')
     if not isinstance(rows, slice | None):
         raise DataError(f"rows is {rows!r}; give a slice, such as slice(100, 500)")
+    if between is not None and not (isinstance(between, tuple | list) and len(between) == 2):
+        raise DataError(f'between is {between!r}; give a start and an end, such as (None, "2024")')
+    if between is not None and rows is not None:
+        raise DataError("both rows and between were given; choose the stretch by one of them")
     measured, driving = _by_name(outputs), _by_name(inputs)
     if not measured:
         raise DataError("outputs is empty; name at least one measured column")
@@ -91,19 +98,23 @@ def read(
     if len(units) > 1:
         raise DataError(f"{origins} count time in different units; convert them to one")
     zone = next((line.zone for line in lines.values() if line.zone), None)
-    if rows is not None:
-        y, u = ([_zero_outside(values, rows) for values in group] for group in (y, u))
+    t, time_unit = in_zone(stamps, zone), time_unit or (units[0] if units else None)
     try:
+        if between is not None:
+            clock, unit = make_clock(len(y[0]), dt, t, time_unit)
+            rows = clock.rows_between(between[0], between[1], unit)
+        if rows is not None:
+            y, u = ([_zero_outside(values, rows) for values in group] for group in (y, u))
         record = Data(
             _stacked(y),
             _stacked(u) if u else None,
             dt=dt,
-            t=in_zone(stamps, zone),
+            t=t,
             hold=hold,
             inputs=list(driving),
             outputs=list(measured),
-            time_unit=time_unit or (units[0] if units else None),
-            constants=constants,
+            time_unit=time_unit,
+            constants=_constants(constants, tables, missing),
             unread=unread,
         )
         return record if rows is None else record[rows]
@@ -142,6 +153,24 @@ def _home(tables: list[Table], column: str) -> int:
 def _channel(line: Timeline, column: str, missing: Any) -> Channel:
     marks = () if missing is None else tuple(np.ravel(np.array(missing, dtype=object)))
     return Channel(line.table.origin, line.stamps, line.table.numbers(column, marks))
+
+
+def _constants(given: Any, tables: list[Table], missing: Any) -> Any:
+    """With its one value in place of each column's name."""
+    if not isinstance(given, Mapping):
+        return given
+    known = dict(given)
+    for name, column in given.items():
+        if isinstance(column, str):
+            values = _channel(Timeline(tables[_home(tables, column)]), column, missing).values
+            values = np.unique(values[~np.isnan(values)])
+            if len(values) != 1:
+                raise DataError(
+                    f'column "{column}" has {len(values)} different values, so it is no constant; '
+                    "give a number, or make the column an input"
+                )
+            known[name] = float(values[0])
+    return known
 
 
 def _zero_outside(values: Array, rows: slice) -> Array:

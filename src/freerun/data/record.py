@@ -109,6 +109,11 @@ class Data:
         return None if self._clock.dates is None else self._clock.dates.index()
 
     @property
+    def period(self) -> tuple[str, str] | None:
+        """The first and the last date as text, if the record was made from dates."""
+        return None if self._clock.dates is None else self._clock.dates.texts(0, -1)
+
+    @property
     def constants(self) -> Mapping[str, float]:
         return MappingProxyType(self._constants)
 
@@ -134,10 +139,10 @@ class Data:
     def between(self, start: Any = None, end: Any = None) -> "Data":
         """The samples from `start` to `end`, both included. None leaves a side open.
 
-        Each is a number on the time axis or, for a record made from dates, a date. A year, a month
-        or a day, such as "1974-12-31", is included whole.
+        Each is a number on the time axis, a time such as "90 min" or, for a record made from dates,
+        a date. A year, a month or a day, such as "1974-12-31", is included whole.
         """
-        return self[self._clock.rows_between(start, end)]
+        return self[self._clock.rows_between(start, end, self.time_unit)]
 
     def select(self, *, inputs: Sequence[str], outputs: Sequence[str]) -> "Data":
         """The named channels, in that order."""

@@ -12,6 +12,7 @@ import pandas as pd
 
 from freerun.data.cells import evident_decimal
 from freerun.data.channels import not_found
+from freerun.data.comments import COMMENT
 from freerun.data.delimited import read_delimited
 from freerun.data.labview import read_labview
 from freerun.data.layout import HEAD_ROWS, find_layout
@@ -114,7 +115,8 @@ def _read_workbook(path: Path) -> list[Table]:
         warnings.filterwarnings("ignore", ".*load_merged_cells")  # between pandas and its engine
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, engine="calamine")
     tables = []
-    for sheet, cells in sheets.items():
+    for sheet, written in sheets.items():
+        cells = _without_comments(written)
         head = cells.head(HEAD_ROWS).to_numpy().tolist()
         layout = find_layout([["" if pd.isna(c) else str(c).strip() for c in row] for row in head])
         origin = path.name if len(sheets) == 1 else f'sheet "{sheet}" of {path.name}'
@@ -122,6 +124,14 @@ def _read_workbook(path: Path) -> list[Table]:
         texts = (c for c in chain.from_iterable(head[layout.start :]) if isinstance(c, str))
         tables.append(replace(table, sheet=str(sheet), decimal=evident_decimal(texts)))
     return tables
+
+
+def _without_comments(cells: pd.DataFrame) -> pd.DataFrame:
+    """In a sheet, a comment has its row to itself."""
+    if cells.empty:
+        return cells
+    lone = cells.iloc[:, 0][cells.iloc[:, 1:].isna().all(axis=1)]
+    return cells.drop([row for row, cell in lone.items() if COMMENT.match(str(cell))])
 
 
 # The reader for each suffix. Any other file is taken for delimited text.

@@ -52,8 +52,9 @@ def holds_dates(column: pd.Series) -> bool:
         return bool(named and column.between(*COMPACT_DATES).all())
     if column.dtype.kind != "O":
         return False
-    first = _first_cell(column)
-    return any(form.match(first) for form in (YEAR_FIRST, YEAR_LAST, MONTH_NAMED))
+    # Two cells, so that a stray word in one is blamed, and not the dates around it.
+    cells = _first_cell(column), _first_cell(column.iloc[len(column) // 2 :][:1])
+    return any(form.match(cell) for cell in cells for form in (YEAR_FIRST, YEAR_LAST, MONTH_NAMED))
 
 
 def holds_times_of_day(column: pd.Series) -> bool:

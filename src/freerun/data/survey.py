@@ -11,7 +11,7 @@ from freerun.arrays import Array
 from freerun.data.channels import listing
 from freerun.data.record import Data
 from freerun.data.sources import choose_table, load_tables
-from freerun.data.stamps import in_zone
+from freerun.data.stamps import holds_dates, in_zone
 from freerun.data.timeline import Calendar, Timeline, timeline_of
 from freerun.display import text
 from freerun.display.units import suitable_unit
@@ -111,7 +111,10 @@ def survey(
                 for mark, count in _likely_sentinels(channels[name])
             ]
         except DataError as error:
-            remarks.append(f"not a channel: {error}")
+            is_dated = table.names.count(name) == 1 and holds_dates(line.table.frame[name])
+            remarks.append(
+                "not a channel: " + (f'"{name}" holds dates' if is_dated else str(error))
+            )
     if not channels:
         raise DataError("\n".join([f"{table.origin} has no columns of numbers", *remarks]))
     t = in_zone(line.stamps, line.zone)

@@ -1,5 +1,6 @@
 """Signals against time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -12,13 +13,14 @@ from freerun.display.units import suitable_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, FigureBase
     from pandas import DatetimeIndex
 
 BUCKETS = 2000  # more than the pixels across a plot
 MOST_DOTS = 1000  # beyond this, measurements read better as a line
 OWN_UNIT_SPANS = (1e-2, 1e5)  # a span outside these gets another unit on its axis
 SHORTEST_DATED_SPAN = 1.0  # seconds; Matplotlib's dates are too coarse for less
+MOST_IN_A_ROW = 3  # more columns than this wrap into a grid
 STYLES: dict[str, dict[str, Any]] = {
     "measured": {"color": "0.3", "linewidth": 0.8},
     "model": {"color": "tab:orange", "linewidth": 1.4},
@@ -72,7 +74,7 @@ class Column:
 
 
 def draw(columns: Sequence[Column], ax: Any = None) -> "Figure":
-    """Draw the columns side by side, on the caller's Axes (row by row) or on a new figure."""
+    """Draw the columns on the caller's Axes (row by row), or in a grid on a new figure."""
     if ax is None:
         axes = _new_axes(columns)
     else:
@@ -108,12 +110,33 @@ def time_axis(span: float, unit: str | None) -> tuple[float, str]:
     return factor, f"time ({unit})" if unit else "time"
 
 
+def grid_shape(count: int) -> tuple[int, int]:
+    """The bands, and the columns in each, that hold `count` columns."""
+    across = count if count <= MOST_IN_A_ROW else math.ceil(math.sqrt(count))
+    return math.ceil(count / across), across
+
+
+def grid_axes(figure: "FigureBase", heights: Sequence[float], count: int) -> np.ndarray:
+    """Axes by panel and column, with the columns wrapped into bands."""
+    bands, across = grid_shape(count)
+    grid = figure.add_gridspec(bands * len(heights), across, height_ratios=[*heights] * bands)
+    axes = np.empty((len(heights), count), dtype=object)
+    for panel, column in np.ndindex(axes.shape):
+        band, place = divmod(column, across)
+        cell = grid[band * len(heights) + panel, place]
+        axes[panel, column] = figure.add_subplot(cell, sharex=axes[0, column])
+    for axis in axes[:-1].flat:
+        axis.tick_params(labelbottom=False)
+        axis.xaxis.offsetText.set_visible(False)
+    return axes
+
+
 def _new_axes(columns: Sequence[Column]) -> np.ndarray:
     heights = [1.1 if panel.minor else 2.4 for panel in columns[0].panels]
-    figure = new_figure(min(5 + 4 * len(columns), 24), sum(heights) + 1)
-    return figure.subplots(
-        len(heights), len(columns), sharex="col", squeeze=False, height_ratios=heights
-    )
+    bands, across = grid_shape(len(columns))
+    # Wide enough for a title beside the legend.
+    figure = new_figure(3.5 + 5.5 * across, 0.4 + bands * (sum(heights) + 0.6))
+    return grid_axes(figure, heights, len(columns))
 
 
 def _given_axes(columns: Sequence[Column], ax: Any) -> tuple[Sequence[Column], np.ndarray]:

@@ -1,11 +1,15 @@
-"""The times at which a fit runs an input that brings none."""
+"""The time axis of a fit, for other records and for an input that brings none."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.driving import input_record
+from freerun.data.experiments import require_same_count, shared_time_unit
+from freerun.data.record import Data
 from freerun.errors import DataError
 from freerun.models.equation import Equation
 from freerun.results.comparison import Comparison
@@ -24,6 +28,18 @@ def fitted_axis(fit: Comparison, u: Any, dt: float | None) -> tuple[float | None
     if fit.inputs and not (first.start and isinstance(fit.runner.model, Equation)):
         return dt, None
     return None, first.start + input_record(given, dt=dt, t=None, hold=None, inputs=fit.inputs).t
+
+
+def require_fitted_unit(model: Any, fitted: Sequence[Data], records: Sequence[Data]) -> None:
+    """Refuse records that count time in another unit than the fitted ones."""
+    is_assumed = shared_time_unit([*fitted, *records]) and not shared_time_unit(fitted)
+    if is_assumed and not _only_counts_samples(model):
+        require_same_count(fitted, records)
+
+
+def _only_counts_samples(model: Any) -> bool:
+    is_map = isinstance(model, Equation) and not model.dynamics.is_continuous
+    return is_map and not re.search(r"\bt\b", model.text)
 
 
 def _shared_sample_time(fit: Comparison) -> float:

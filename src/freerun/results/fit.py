@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.data.experiments import shared_time_unit
 from freerun.data.record import Data
 from freerun.errors import FitWarning
 from freerun.models.estimate import Estimate, Quantity
-from freerun.results.axis import fitted_axis
+from freerun.results.axis import fitted_axis, require_fitted_unit
 from freerun.results.comparison import Comparison
 from freerun.results.doubts import record_warnings
 from freerun.results.validation import Validation, validate
@@ -101,11 +100,13 @@ class Fit(Comparison):
         unless `dt` is given. A model with no input then runs for as long as that record.
         """
         if isinstance(u, Data):
-            shared_time_unit([*self.records, u])
+            require_fitted_unit(self.model, self.records, [u.restated(dt=dt, t=t)])
         elif t is None:
             dt, t = fitted_axis(self, u, dt)
         elif np.asarray(t).dtype.kind in "mMO":
-            t = Data(np.zeros(np.size(t)), t=t, time_unit=self.time_unit).t
+            timed = Data(np.zeros(np.size(t)), t=t, time_unit=self.time_unit)
+            require_fitted_unit(self.model, self.records, [timed])
+            t = timed.t
         return self.runner.simulate(u, dt=dt, t=t, initial=initial)
 
     def validate(
@@ -177,7 +178,7 @@ class Fit(Comparison):
 def build_fit(estimate: Estimate, records: Sequence[Data]) -> Fit:
     """Wrap an engine's estimate, and issue its warnings at the line that asked for the fit."""
     if doubts := record_warnings(records, estimate):
-        estimate = replace(estimate, warnings=estimate.warnings + doubts)
+        estimate = replace(estimate, warnings=tuple(dict.fromkeys(estimate.warnings + doubts)))
     for message in estimate.warnings:
         warnings.warn(message, FitWarning, stacklevel=_frames_inside_library() + 1)
     return Fit(tuple(records), estimate.simulated, estimate.runner, 0, estimate)

@@ -67,7 +67,20 @@ def noise_text(fit: "Fit") -> str:
 
 
 def describe_records(records: Sequence[Data]) -> str:
-    """Such as "365 samples, every 1 d"."""
+    """Such as "365 samples, every 1 d, from 2024-01-01 to 2024-12-30"."""
+    period = period_of(records)
+    return _sampling(records) + (f", from {period[0]} to {period[1]}" if period else "")
+
+
+def period_of(records: Sequence[Data]) -> tuple[str, str] | None:
+    """The earliest and the latest date, if every record has dates."""
+    periods = [period for record in records if (period := record.period)]
+    if len(periods) < len(records):
+        return None
+    return min(first for first, _ in periods), max(last for _, last in periods)
+
+
+def _sampling(records: Sequence[Data]) -> str:
     samples = counted(sum(map(len, records)), "sample")
     if len(records) > 1:
         samples += f" in {len(records)} records"

@@ -6,10 +6,11 @@ from numbers import Integral
 
 import numpy as np
 
-from freerun.data.experiments import as_records, shared_time_unit
+from freerun.data.experiments import as_records
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
 from freerun.models.estimate import Runner
+from freerun.results.axis import require_fitted_unit
 from freerun.results.comparison import Comparison
 
 
@@ -54,7 +55,7 @@ def validate(
         as_records(record)[0].select(inputs=inputs, outputs=outputs)
         for record in (data if isinstance(data, list | tuple) and data else [data])
     )
-    shared_time_unit([*fitted, *records])
+    require_fitted_unit(runner.model, fitted, records)
     unscored = warmup or 0
     for index, record in enumerate(records):
         if np.isnan(record.y[unscored:]).all():

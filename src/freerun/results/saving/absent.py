@@ -26,6 +26,7 @@ class Outline:
     dt: float | None
     constants: dict[str, float]
     stamps: Array | None = None  # of an uneven first record
+    period: tuple[str, str] | None = None
 
     y = u = hold = dates = property(_refuse)
     __getitem__ = between = to_frame = plot = _refuse

@@ -48,6 +48,7 @@ def write_fit(fit: Fit) -> dict[str, Any]:
                 "initial": initial,
                 "initial_stderr": stderr,
             }
+            | ({"period": record.period} if record.period else {})
             for record, initial, stderr in starts
         ],
         "scores": [
@@ -75,6 +76,11 @@ def _read_stamps(saved: Field, samples: int) -> Array | None:
     return stamps
 
 
+def _read_period(saved: Field) -> tuple[str, str]:
+    first, last = saved.items(2)
+    return first.text(), last.text()
+
+
 def read_fit(saved: Field) -> Fit:
     """The inverse of `write_fit`. Its warnings are not issued again."""
     inputs, outputs = saved["inputs"].names(), saved["outputs"].names(least=1)
@@ -92,6 +98,7 @@ def read_fit(saved: Field) -> Fit:
             record["dt"].optional(Field.positive),
             record["constants"].by_name(Field.finite),
             None if index else _read_stamps(saved.get("t"), record["samples"].whole(1)),
+            record.get("period").optional(_read_period),
         )
         for index, record in enumerate(records)
     )
