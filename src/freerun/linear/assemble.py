@@ -10,7 +10,7 @@ from freerun.linear.block import Outcome
 from freerun.linear.chart import with_jacobian
 from freerun.linear.covariance import Share, joint_covariance
 from freerun.linear.derived import readings
-from freerun.linear.health import input_warnings, model_warnings, step_warnings
+from freerun.linear.health import model_warnings, step_warnings
 from freerun.linear.naming import Naming
 from freerun.linear.report import Report, continuous_report
 from freerun.linear.request import Request
@@ -53,7 +53,7 @@ def assemble(
     if any(runner.noise):
         orders = [(len(each.ar), len(each.ma)) if each else (0, 0) for each in runner.noise]
         details["noise"] = _one_or_each(request.naming.outputs, orders)
-    warnings = [*input_warnings(runs, request.naming.inputs)]
+    warnings: list[str] = []
     user_cov = _user_covariance(request, views, cov)
     for view in views:
         warnings += [*view.outcome.notes, *model_warnings(view.outcome, view.cov, view.lost)]

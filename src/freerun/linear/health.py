@@ -1,22 +1,19 @@
 """The reasons to doubt a linear fit, each in words that name its cause."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from freerun.arrays import Array, Mask
 from freerun.linear.block import Outcome
 from freerun.linear.modes import GONE, Mode, modes_of
-from freerun.linear.runs import Run
 from freerun.numerics.polynomials import roots_of
 
 # A zero cancels a pole when it is this near, as a share of the pole, and the mode this weak.
 NEAR, WEAK = 0.3, 3.0
 # A zero as near as this cancels it even without noise.
 TOUCHING = 1e-6
-# Inputs move together when the others explain this share of one's variance.
-COLLINEAR = 0.99
 
 
 def model_warnings(outcome: Outcome, cov: Array, lost: Mask) -> Iterator[str]:
@@ -163,20 +160,3 @@ def step_warnings(outcome: Outcome) -> Iterator[str]:
                 "sample. If it stepped from another level, subtract that; if not at all, leave "
                 'it out. initial="zero" confirms the step'
             )
-
-
-def input_warnings(runs: Sequence[Run], names: Sequence[str]) -> Iterator[str]:
-    """About inputs that move together."""
-    if len(names) < 2:
-        return
-    columns = np.hstack([[u[:: 1 + len(u) // 20_000] for u in run.inputs] for run in runs])
-    moving = np.flatnonzero(np.ptp(columns, axis=1) > 0)
-    if len(moving) < 2:
-        return
-    inverse = np.linalg.inv(np.corrcoef(columns[moving]) + 1e-12 * np.eye(len(moving)))
-    together = [names[i] for i in moving[1 / inverse.diagonal() < 1 - COLLINEAR]]
-    if together:
-        yield (
-            f"the inputs {', '.join(together)} move together (they are collinear), "
-            "so their separate effects are poorly determined"
-        )

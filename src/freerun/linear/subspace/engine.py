@@ -11,7 +11,6 @@ from freerun.arrays import Array, frozen
 from freerun.data.experiments import stated_holds
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
-from freerun.linear.health import input_warnings
 from freerun.linear.leash import on_a_leash
 from freerun.linear.robust import ITERATIONS, SEARCHES, TOLERANCE, settle_weights
 from freerun.linear.rules import CLEARLY
@@ -84,7 +83,7 @@ def _least_squares(
     found = simplest(found, initials, request.offset, request.feedthrough)
     tolerance = 1e-3 if found.is_exact else PRECISION**2 / found.problem.count
     found = refine(regrouped(found), request.max_iterations, tolerance)
-    notes = [*fit_warnings(found, views, data[0].outputs), *input_warnings(runs, data[0].inputs)]
+    notes = list(fit_warnings(found, views, data[0].outputs))
     if request.order is None and found.order == most and not found.is_white:
         notes.append(f"the order search ended at its limit of {most}; give order to go higher")
     return found, notes
