@@ -7,13 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import freerun as fr
-from tests.every_estimator import ESTIMATORS, signals
+from tests.every_estimator import ESTIMATORS, every_estimator, signals
 
 pytestmark = pytest.mark.filterwarnings("ignore::freerun.FitWarning")
 
 RECORDS = [fr.Data(y, u, dt=0.1) for u, _, y in map(signals, range(3))]
 JOBS = [(fit, data) for fit in ESTIMATORS.values() for data in RECORDS]
-INTERRUPTED = ["difference", "differential", "narx"]
 
 
 def alone():
@@ -34,7 +33,7 @@ def test_fits_in_processes_agree_with_fits_alone():
         assert fit.params == pytest.approx(params, rel=1e-9, abs=1e-12)
 
 
-@pytest.mark.parametrize("name", INTERRUPTED)
+@every_estimator
 def test_ctrl_c_comes_through_and_leaves_nothing_behind(name):
     fit, data = ESTIMATORS[name], RECORDS[0]
     before, ctrl_c = fit(data).params, threading.Timer(0.005, _thread.interrupt_main)

@@ -1,6 +1,5 @@
 """What real records contain gets the right answer, a warning that names the cause, or an error."""
 
-import contextlib
 import re
 
 import numpy as np
@@ -31,6 +30,9 @@ USABLE = {
 # Outputs, inputs, and words for the cause.
 DOUBTFUL = {
     "constant input": (NOISE, np.ones_like(U), "input is constant"),
+    "constant output": (np.full_like(Y, 3.0), U, '"y" is constant'),
+    "twin inputs": (Y, np.column_stack((U, U)), "collinear"),
+    "drift": (Y + 0.1 * T, U, "drift"),
     "outliers": (SPIKED, U, "3 outlier.*loss"),
     "saturated sensor": (Y.clip(-1, 1), U, "saturated"),
     "almost all missing": (np.where(ROWS % 57, np.nan, Y), U, "all missing|measured|too short"),
@@ -95,26 +97,14 @@ def test_long_gap_in_the_stamps_is_crossed_in_continuous_time_and_named_otherwis
 
 
 @every_estimator
-def test_drift_is_followed_or_warned_of(name):
-    fit = ESTIMATORS[name](fr.Data(Y + 0.1 * T, U, t=T))
-    assert fit.warnings or np.std(fit.simulated[:, 0] - X - 0.1 * T) < 0.05 * np.std(X)
+def test_tiny_signal_on_a_huge_level_is_right_or_has_its_cause_named(name):
+    fit = ESTIMATORS[name](fr.Data(1e6 + Y / 100, U, t=T))
+    if "subtract the level" not in " ".join(fit.warnings):
+        assert_right(fit, X / 100)
 
 
 @pytest.mark.parametrize("name", TOO_HIGH)
 def test_far_too_high_an_order_is_named_and_still_runs_right(name):
     fit = TOO_HIGH[name](fr.Data(Y, U, t=T))
     assert re.search("fewer poles|lower order|so many poles", " ".join(fit.warnings))
-    assert_right(fit, X)
-
-
-@every_estimator
-def test_constant_output_is_warned_of_or_refused(name):
-    with contextlib.suppress(fr.Error):
-        assert ESTIMATORS[name](fr.Data(np.full_like(Y, 3.0), U, t=T)).warnings
-
-
-@every_estimator
-def test_twin_inputs_are_warned_of(name):
-    fit = ESTIMATORS[name](fr.Data(Y, np.column_stack((U, U)), t=T))
-    assert "u2" in " ".join(fit.warnings)
     assert_right(fit, X)

@@ -37,6 +37,7 @@ LIMITS = [
     ("Candidate terms", 2000, lambda n: fr.fit_narx(DATA, int((n / 2) ** 0.5), 2)),
     ("`max_iterations`", 10**6, lambda n: fr.fit_tf(DATA, 1, max_iterations=n)),
     ("`pade`", 20, lambda n: fr.TransferFunction(1, [1, 1], delay=1).to_scipy(pade=n)),
+    ("Samples of delay in", 100_000, lambda n: fr.TransferFunction(1, 1, delay=n, dt=1).to_scipy()),
     ("Characters", 100_000, lambda n: formula("y = a*u".ljust(n))),
     ("Nesting as written", 60, lambda n: formula(f"y = {'(' * n}a*u{')' * n}")),
     ("Nesting with helpers", 200, lambda n: formula(helpers(n))),
