@@ -79,12 +79,12 @@ def _named(argument: str, values: Any, names: Sequence[str]) -> Mapping[str, Any
 
 def _check_range(name: str, limits: Any) -> tuple[float, float]:
     try:
-        low, high = () if isinstance(limits, str) else limits
+        low, high = limits
         low = -math.inf if low is None else float(low)
         high = math.inf if high is None else float(high)
     except (TypeError, ValueError, OverflowError):
         low = high = math.nan
-    if not (low <= high and low < math.inf and high > -math.inf):
+    if isinstance(limits, str) or not (low <= high and low < math.inf and high > -math.inf):
         raise FitError(
             f'bounds["{name}"] must be (low, high) with low <= high, and None for an open end; '
             f"got {limits!r}"
