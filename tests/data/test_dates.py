@@ -57,7 +57,7 @@ def test_dates_are_those_of_the_records_zone(stated):
 
 @pytest.mark.parametrize(
     ("start", "message"),
-    [("03/01/1970", "year first"), ("1970-13-01", "year first"), ("2999", "1969-12-25 to 1970")],
+    [("03/01/1970", "year first"), ("1970-13-01", "year first"), ("2200", "1969-12-25 to 1970")],
 )
 def test_unusable_dates_are_refused(start, message):
     with pytest.raises(DataError, match=message):

@@ -127,3 +127,10 @@ def test_unusable_rows_are_refused(read_text, rows, message):
 
 def test_constants_are_passed_on(read_text):
     assert read_text(GAPPY, constants={"area": 148}).constants == {"area": 148}
+
+
+@pytest.mark.parametrize("name", ["τ", "Δp", "Ω", "°C"])
+def test_utf8_is_never_taken_for_another_encoding(tmp_path, name):
+    rows = "".join(f"{k},{k % 3}\n" for k in range(30))
+    (tmp_path / "log.csv").write_text(f"t,{name}\n{rows}", encoding="utf-8")
+    assert read(tmp_path / "log.csv", outputs=name).outputs == (name,)

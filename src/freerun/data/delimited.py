@@ -28,9 +28,10 @@ SAMPLE_LINES = 20
 
 def decoded(content: bytes, path: Path) -> charset_normalizer.CharsetMatch:
     """The text in these bytes of a file, with its encoding."""
-    text = charset_normalizer.from_bytes(
+    readings = charset_normalizer.from_bytes(
         content, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False
-    ).best()
+    )
+    text = min(readings, key=lambda each: each.encoding != "utf_8", default=None)
     if text is None:
         raise DataError(f"{path.name} is not text that can be read; save it as CSV UTF-8")
     return text

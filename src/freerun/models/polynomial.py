@@ -12,11 +12,12 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
-from numba import cfunc, types
+from numba import types
 
 from freerun.models.dynamics import AGE, Dynamics
 from freerun.models.step import Step
 from freerun.models.taps import Tap
+from freerun.numerics.jit import c_function
 
 # A table opens with the counts of outputs, states per output, terms and columns per term.
 _HEADER = 4
@@ -112,7 +113,7 @@ class Polynomials:
 def _native() -> Any:
     doubles = types.CPointer(types.float64)
     signature = types.void(doubles, doubles, types.CPointer(types.int64))
-    return cfunc(signature, cache=True, error_model="numpy")(_evaluate)
+    return c_function(_evaluate, signature)
 
 
 def _evaluate(results: Any, arguments: Any, table: Any) -> None:

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import compiler, event
+from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 
 from freerun.display.progress import notify
+from freerun.numerics.cache import kept_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives inf or NaN, which a solver treats as a rejected step.
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
@@ -42,25 +43,35 @@ event.register("numba:compile", _PauseNotice())
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return cast(Function, kept_on_disk(numba.njit(**_OPTIONS)(function)))
 
 
 def subroutine(function: Function) -> Function:
     """A part of kernels. It has no compiled entry from Python, which is dear to build."""
-    return cast(Function, register_jitable(**_OPTIONS | {"cache": False})(function))
+    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 def summing_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, so that they vectorise. NaN and inf still propagate."""
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
+    return cast(
+        Function, kept_on_disk(numba.njit(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
+    )
 
 
 def inlined(function: Function) -> Function:
     """Part of each kernel that calls it, so that sizes that are constant there unroll its loops."""
-    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+    return cast(Function, kept_on_disk(numba.njit(inline="always", **_OPTIONS)(function)))
 
 
 def borrowing_kernel(function: Function) -> Function:
     """A kernel that allocates nothing. It counts no references, so its views of arrays are free."""
     options: dict[str, Any] = {**_OPTIONS, "_nrt": False}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, kept_on_disk(numba.njit(**options)(function)))
+
+
+def c_function(function: Any, signature: Any, pipeline: Any = compiler.Compiler) -> Any:
+    """Compile now, or load from disk, a function that kernels call by its address."""
+    types = signature.args, signature.return_type
+    compiled = kept_on_disk(CFunc(function, types, {}, {"error_model": "numpy"}, pipeline))
+    compiled.compile()
+    return compiled

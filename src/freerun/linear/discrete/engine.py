@@ -15,6 +15,7 @@ from freerun.linear.request import Request
 from freerun.linear.rules import Found
 from freerun.linear.runner import LinearRunner
 from freerun.linear.runs import Run, time_unit_for
+from freerun.linear.verdict import only_noise
 from freerun.models.estimate import Estimate
 from freerun.models.noise import Arma
 from freerun.numerics.correlation import colour_score
@@ -62,17 +63,22 @@ def _by_prediction_errors(
     if not (regression and request.past_outputs and naming.inputs):
         return estimate
     pairs = zip(naming.outputs, outcomes, strict=True)
-    biased = [name for name, outcome in pairs if _is_coloured(outcome.found)]
+    biased = [name for name, outcome in pairs if _is_biased(outcome.found)]
     notes = tuple(
-        f'the one-step errors of "{name}" are coloured, so this fit is biased: the orders are too '
-        "low, or the noise is on the output, which fit_oe and fit_bj allow for"
+        f'the one-step errors of "{name}" are not just noise, so this fit is biased: the orders '
+        "are too low, or the noise is on the output, which fit_oe and fit_bj allow for"
         for name in biased
     )
     return replace(estimate, warnings=estimate.warnings + notes)
 
 
-def _is_coloured(found: Found) -> bool:
-    return not found.is_exact and colour_score(found.errors) > SURELY_COLOURED
+def _is_biased(found: Found) -> bool:
+    """ARX can whiten noise on the output nearly, but its errors then still follow the signals."""
+    if found.is_exact:
+        return False
+    if colour_score(found.errors) > SURELY_COLOURED:
+        return True
+    return not any(found.problem.structure.noise) and not only_noise(found.problem, found.errors)
 
 
 def _instability(estimate: Estimate) -> tuple[str, ...]:

@@ -196,7 +196,7 @@ def _parameters(uses: list[Name], signals: tuple[str, ...], channels: Channels) 
         if column in channels.unread:
             raise use.place.error(
                 f'"{name}" would be fitted as a parameter, but the file has a column "{column}". '
-                "Read that column as an input, or rename the parameter"
+                "Read that column as an input or as a constant, or rename the parameter"
             )
         if column is not None:
             raise use.place.error(

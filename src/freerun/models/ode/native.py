@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes
 
-from freerun.numerics.jit import Function
+from freerun.numerics.jit import Function, c_function
 from freerun.numerics.lanes import LANES, LANES_TYPE, add_scaled
 
 Pointer = Any
@@ -66,9 +66,7 @@ _OPTIONS: dict[str, Any] = {
 def native_step(function: Any) -> Any:
     """Compile a function with the C signature of a step, or load it from disk."""
     signature = types.void(_DOUBLES, _DOUBLES, _INTEGERS)
-    return numba.cfunc(signature, cache=True, error_model="numpy", pipeline_class=_SmallCompiler)(
-        function
-    )
+    return c_function(function, signature, _SmallCompiler)
 
 
 def part(function: Function) -> Function:
