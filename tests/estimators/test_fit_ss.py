@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 import freerun as fr
-from freerun.linear.runs import Run
+from freerun.linear.cost.runs import Run
 from freerun.linear.subspace import hankel
 
 A = np.array([[-0.2, 1.0, 0, 0], [-1.0, -0.2, 0, 0], [0, 0, -0.3, 0], [0, 0, 0, -2.0]])

@@ -7,10 +7,10 @@ import pytest
 
 import freerun as fr
 from freerun.linear.chart import Chart
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import Run
+from freerun.linear.cost.structure import Path, Rule, Structure
 from freerun.linear.naming import Naming
-from freerun.linear.problem import Problem
-from freerun.linear.runs import Run
-from freerun.linear.structure import Path, Rule, Structure
 
 
 def problem_and_theta(initial, integrator, ramped, uneven=False, noise=(0, 0)):

@@ -9,17 +9,17 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.errors import FitError
 from freerun.linear.chart import Chart
-from freerun.linear.coloured import against_feedback, noise_orders, with_noise_model
 from freerun.linear.constrained import Limits
-from freerun.linear.instrumental import mirrored, with_cutoff
-from freerun.linear.leash import on_a_leash
-from freerun.linear.moves import cutoffs_for
-from freerun.linear.problem import Problem
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import Run
+from freerun.linear.cost.structure import Path, Structure
+from freerun.linear.noise_model import against_feedback, noise_orders, with_noise_model
 from freerun.linear.request import Request
-from freerun.linear.rules import Found, candidate_rules
-from freerun.linear.runs import Run
-from freerun.linear.strategy import best_fit
-from freerun.linear.structure import Path, Structure
+from freerun.linear.search.instrumental import mirrored, with_cutoff
+from freerun.linear.search.leash import on_a_leash
+from freerun.linear.search.moves import cutoffs_for
+from freerun.linear.search.rules import Found, candidate_rules
+from freerun.linear.search.strategy import best_fit
 
 # An estimated delay leaves at least the rest of the longest record to show the response.
 LONGEST_DELAY = 0.75

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.structure import Path
 from freerun.linear.naming import Naming
-from freerun.linear.problem import Problem
-from freerun.linear.structure import Path
 from freerun.models.ratio import free_numerator, free_values
 
 IMAGINARY_STEP = 1e-40

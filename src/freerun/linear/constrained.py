@@ -8,8 +8,8 @@ import numpy as np
 
 from freerun.arrays import Array, Mask
 from freerun.linear.chart import Chart, with_jacobian
-from freerun.linear.problem import TOLERANCE
-from freerun.linear.rules import Found
+from freerun.linear.cost.problem import TOLERANCE
+from freerun.linear.search.rules import Found
 from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Bounds, Solution, minimise
 

@@ -9,16 +9,16 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.data.experiments import stated_holds
 from freerun.data.record import Data
-from freerun.linear.assemble import assemble
 from freerun.linear.block import Block, Outcome
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import Run, time_unit_for
 from freerun.linear.discrete.indirect import indirect_outcomes
 from freerun.linear.named import by_name
-from freerun.linear.problem import Problem
+from freerun.linear.report.assemble import assemble
 from freerun.linear.request import Request
-from freerun.linear.robust import SEARCHES, weighting_for
-from freerun.linear.rules import CLEARLY, Found, inflation, price
-from freerun.linear.runs import Run, time_unit_for
-from freerun.linear.verdict import is_certain
+from freerun.linear.search.robust import SEARCHES, weighting_for
+from freerun.linear.search.rules import CLEARLY, Found, inflation, price
+from freerun.linear.search.verdict import is_certain
 from freerun.models.estimate import Estimate
 from freerun.numerics.interrupts import interruptible
 

@@ -1,14 +1,14 @@
 """A textbook method from end to end: its first estimate, its iteration, and its outcome."""
 
 from freerun.arrays import Array
-from freerun.linear import colour, methods
 from freerun.linear.block import Block, Outcome
-from freerun.linear.coloured import noise_orders
-from freerun.linear.instrumental import mirrored
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found
-from freerun.linear.verdict import is_certain
-from freerun.linear.views import approached, short_views
+from freerun.linear.cost.problem import Problem
+from freerun.linear.noise_model import noise_orders
+from freerun.linear.search import colour, methods
+from freerun.linear.search.instrumental import mirrored
+from freerun.linear.search.rules import Found
+from freerun.linear.search.verdict import is_certain
+from freerun.linear.search.views import approached, short_views
 
 # SRIVC on a short view, as the first estimate of a named method.
 FIRST_ITERATIONS, FIRST_SETTLED = 30, 1e-4

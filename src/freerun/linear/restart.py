@@ -10,12 +10,12 @@ from freerun.arrays import Array
 from freerun.data.record import Data
 from freerun.errors import FitError
 from freerun.linear.block import pinned
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import Run, Series, time_unit_for
+from freerun.linear.cost.structure import Path, Rule, Structure
 from freerun.linear.discrete.bilinear import in_w
-from freerun.linear.leash import on_a_leash
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found, candidate_rules, choose_rule
-from freerun.linear.runs import Run, Series, time_unit_for
-from freerun.linear.structure import Path, Rule, Structure
+from freerun.linear.search.leash import on_a_leash
+from freerun.linear.search.rules import Found, candidate_rules, choose_rule
 from freerun.models.noise import Arma
 from freerun.models.ratio import Ratio
 from freerun.models.transfer import TransferFunction

@@ -8,7 +8,7 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.errors import FitError
-from freerun.linear.derived import Reading, Uncertain
+from freerun.linear.report.derived import Reading, Uncertain
 from freerun.linear.runner import LinearRunner
 from freerun.linear.subspace.readings import pathways
 from freerun.linear.subspace.runner import StateSpaceRunner

@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.modes import white_covariance
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found
+from freerun.linear.cost.problem import Problem
+from freerun.linear.search.modes import white_covariance
+from freerun.linear.search.rules import Found
 from freerun.numerics.autoregression import fit_autoregression
 
 # The data cannot tell structures apart whose BIC differs by less: odds of twenty to one.

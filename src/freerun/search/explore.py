@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from freerun.arrays import Array
-from freerun.linear.growth import unstable_if_better
-from freerun.linear.part import Part
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found
-from freerun.linear.runs import SHORTEST_VIEW
-from freerun.linear.search import Search
-from freerun.linear.verdict import only_noise
-from freerun.linear.views import SEARCHED, views
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import SHORTEST_VIEW
+from freerun.linear.search.instability import unstable_if_better
+from freerun.linear.search.minima import Search
+from freerun.linear.search.part import Part
+from freerun.linear.search.rules import Found
+from freerun.linear.search.verdict import only_noise
+from freerun.linear.search.views import SEARCHED, views
 from freerun.search.candidates import Candidate, Field, Form
 from freerun.search.neighbours import Guess, Space, guesses_of, larger, nearby
 

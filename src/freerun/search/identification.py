@@ -11,8 +11,8 @@ import numpy as np
 from freerun.display import markup
 from freerun.display.charts import Chart, Curve, draw_charts
 from freerun.display.text import counted, table
-from freerun.linear.modes import white_covariance
-from freerun.linear.rules import Found
+from freerun.linear.search.modes import white_covariance
+from freerun.linear.search.rules import Found
 from freerun.results.fit import Fit
 from freerun.search.candidates import INDISTINCT, Candidate, Field
 

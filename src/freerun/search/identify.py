@@ -12,12 +12,12 @@ from freerun.estimators.arguments import check_choice, check_count
 from freerun.estimators.continuous import MOST_POLES, check_delay, fit_tf
 from freerun.estimators.linear import INITIAL_RULES
 from freerun.linear.block import Block
-from freerun.linear.leash import on_a_leash
+from freerun.linear.cost.runs import Run, time_unit_for
+from freerun.linear.cost.structure import Rule
 from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
-from freerun.linear.robust import weighting_for
-from freerun.linear.runs import Run, time_unit_for
-from freerun.linear.structure import Rule
+from freerun.linear.search.leash import on_a_leash
+from freerun.linear.search.robust import weighting_for
 from freerun.models.knowledge import Knowledge
 from freerun.numerics.interrupts import interruptible
 from freerun.numerics.robust import LOSSES

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.moves import spare_pairs, spare_rates
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found
-from freerun.linear.structure import Rule
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.structure import Rule
+from freerun.linear.search.moves import spare_pairs, spare_rates
+from freerun.linear.search.rules import Found
 from freerun.numerics.polynomials import from_roots, roots_of
 from freerun.search.candidates import Form
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.structure import Path, Structure
+from freerun.linear.cost.structure import Path, Structure
 from freerun.models.ratio import Ratio
 
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.errors import DataError
-from freerun.linear import colour
 from freerun.linear.block import Block, Outcome
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import Run, Series
+from freerun.linear.cost.structure import Path, Rule, Structure
 from freerun.linear.discrete.bilinear import pieces
 from freerun.linear.discrete.charts import PolynomialChart, RegressionChart
-from freerun.linear.problem import Problem
 from freerun.linear.request import Request
-from freerun.linear.rules import Found, choose_rule
-from freerun.linear.runs import Run, Series
-from freerun.linear.structure import Path, Rule, Structure
-from freerun.linear.views import VIEW, beginning, carried_over
+from freerun.linear.search import colour
+from freerun.linear.search.rules import Found, choose_rule
+from freerun.linear.search.views import VIEW, beginning, carried_over
 
 
 class PolynomialBlock(Block):

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.data.record import Data
-from freerun.linear.assemble import assemble
 from freerun.linear.continuous import outcomes_of
+from freerun.linear.cost.runs import Run, time_unit_for
 from freerun.linear.discrete.blocks import PolynomialBlock, RegressionBlock
 from freerun.linear.discrete.report import polynomial_report
 from freerun.linear.discrete.series import SeriesRunner
+from freerun.linear.report.assemble import assemble
 from freerun.linear.request import Request
-from freerun.linear.rules import Found
 from freerun.linear.runner import LinearRunner
-from freerun.linear.runs import Run, time_unit_for
-from freerun.linear.verdict import only_noise
+from freerun.linear.search.rules import Found
+from freerun.linear.search.verdict import only_noise
 from freerun.models.estimate import Estimate
 from freerun.models.noise import Arma
 from freerun.numerics.correlation import colour_score

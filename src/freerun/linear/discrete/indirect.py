@@ -7,13 +7,13 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.errors import FitError
-from freerun.linear import methods
 from freerun.linear.block import Block, Outcome
+from freerun.linear.cost.problem import Problem
 from freerun.linear.discrete.blocks import PolynomialBlock
 from freerun.linear.discrete.report import polynomial_report
 from freerun.linear.named import by_name
-from freerun.linear.problem import Problem
 from freerun.linear.request import Shape
+from freerun.linear.search import methods
 from freerun.models.conversion import continuous_path
 from freerun.models.knowledge import Knowledge
 from freerun.models.ratio import Ratio

@@ -7,7 +7,7 @@ from freerun.linear.block import Outcome
 from freerun.linear.chart import with_jacobian
 from freerun.linear.discrete.blocks import PolynomialBlock
 from freerun.linear.discrete.charts import PolynomialChart
-from freerun.linear.report import Coefficients, Report, rows_at, state_rows
+from freerun.linear.report.coefficients import Coefficients, Report, rows_at, state_rows
 from freerun.models.noise import Arma
 
 

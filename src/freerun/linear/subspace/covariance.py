@@ -6,8 +6,8 @@ from itertools import tee
 import numpy as np
 
 from freerun.arrays import Array, Mask
-from freerun.linear.runs import Series
-from freerun.linear.sandwich import Jacobian, Noise, sandwich
+from freerun.linear.cost.runs import Series
+from freerun.linear.report.sandwich import Jacobian, Noise, sandwich
 from freerun.linear.subspace.found import Found
 from freerun.numerics.dense import invert_information
 

@@ -11,10 +11,10 @@ from freerun.arrays import Array, frozen
 from freerun.data.experiments import stated_holds
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
-from freerun.linear.leash import on_a_leash
-from freerun.linear.robust import ITERATIONS, SEARCHES, TOLERANCE, settle_weights
-from freerun.linear.rules import CLEARLY
-from freerun.linear.runs import Run
+from freerun.linear.cost.runs import Run
+from freerun.linear.search.leash import on_a_leash
+from freerun.linear.search.robust import ITERATIONS, SEARCHES, TOLERANCE, settle_weights
+from freerun.linear.search.rules import CLEARLY
 from freerun.linear.subspace.covariance import covariance
 from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.hankel import Subspace, subspaces

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.modes import GONE
-from freerun.linear.rules import inflation, price
-from freerun.linear.runs import Series
+from freerun.linear.cost.runs import Series
+from freerun.linear.search.modes import GONE
+from freerun.linear.search.rules import inflation, price
+from freerun.linear.search.verdict import UNRELATED, WHITE
 from freerun.linear.subspace.problem import Local, Problem
 from freerun.linear.subspace.sections import Spectrum
-from freerun.linear.verdict import UNRELATED, WHITE
 from freerun.numerics.autoregression import fit_autoregression
 from freerun.numerics.correlation import (
     chi_square_score,

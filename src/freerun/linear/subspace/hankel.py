@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from freerun.arrays import Array
-from freerun.linear.runs import Run
+from freerun.linear.cost.runs import Run
 from freerun.linear.subspace.sections import Spectrum
 from freerun.numerics.correlation import lagged_products
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.health import reach_warning, stall_warning
+from freerun.linear.cost.anchored import GROWTH
+from freerun.linear.report.health import reach_warning, stall_warning
 from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.hankel import Subspace
 from freerun.linear.subspace.readings import Pathway
 from freerun.linear.subspace.sections import growth
-from freerun.linear.unstable import GROWTH
 
 # A fit that leaves this share of an output's variance explains little of it.
 POOR = 0.5

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array, Indices, Mask
-from freerun.linear.runs import Run, heads
+from freerun.linear.cost.runs import Run, heads
 from freerun.linear.subspace.sections import Form, mirrored, write_design, write_generator
 from freerun.models.bank import BLOCK, SILENCE, Bank, Drive
 from freerun.models.transitions import padded

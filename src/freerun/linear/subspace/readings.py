@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.derived import Uncertain
+from freerun.linear.report.derived import Uncertain
 from freerun.linear.subspace.sections import Form
 from freerun.models.estimate import Quantity
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.record import Data
-from freerun.linear.leash import on_a_leash
-from freerun.linear.rules import candidate_rules
-from freerun.linear.runs import Run, Series
+from freerun.linear.cost.runs import Run, Series
+from freerun.linear.search.leash import on_a_leash
+from freerun.linear.search.rules import candidate_rules
 from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.problem import Problem, Records, Terms
 from freerun.linear.subspace.search import refine, simplest

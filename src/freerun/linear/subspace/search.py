@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from freerun.linear.rules import COLOURED
+from freerun.linear.cost.anchored import GROWTH
+from freerun.linear.search.rules import COLOURED
 from freerun.linear.subspace.found import NEGLIGIBLE, Found
 from freerun.linear.subspace.hankel import Subspace
 from freerun.linear.subspace.problem import Problem, Records, Terms
 from freerun.linear.subspace.sections import Spectrum, growth, mirrored, sectioned
-from freerun.linear.unstable import GROWTH
 from freerun.numerics.gauss_newton import minimise
 
 # Trials between regroupings of the poles, and in all while fits are only being ranked.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array, Mask
-from freerun.linear.rules import Found
-from freerun.linear.sandwich import Jacobian, Noise, sandwich
-from freerun.linear.sweep import Sweep
+from freerun.linear.cost.sweep import Sweep
+from freerun.linear.report.sandwich import Jacobian, Noise, sandwich
+from freerun.linear.search.rules import Found
 from freerun.numerics.dense import invert_information
 
 

@@ -13,13 +13,13 @@ from functools import cached_property, partial
 import numpy as np
 
 from freerun.arrays import Array, Mask
-from freerun.linear.channel import Channel, Levels
-from freerun.linear.design import RESIDUAL
-from freerun.linear.projection import Moments, Projection, count_determinant, projected
-from freerun.linear.runs import Run
-from freerun.linear.structure import Layout, Rule, Structure, lay_out
-from freerun.linear.sweep import Sweep
-from freerun.linear.unstable import GROWTH
+from freerun.linear.cost.anchored import GROWTH
+from freerun.linear.cost.channel import Channel, Levels
+from freerun.linear.cost.design import RESIDUAL
+from freerun.linear.cost.projection import Moments, Projection, count_determinant, projected
+from freerun.linear.cost.runs import Run
+from freerun.linear.cost.structure import Layout, Rule, Structure, lay_out
+from freerun.linear.cost.sweep import Sweep
 from freerun.models.bank import STIFFEST
 from freerun.models.noise import Arma
 from freerun.numerics.dense import DenseLinearisation

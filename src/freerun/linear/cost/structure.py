@@ -47,7 +47,7 @@ class Structure:
     rule: Rule = Rule("zero", False)
     noise: tuple[int, int] = (0, 0)
     # How fast a mode may grow: "stable", "mild" (as far as a plain run can follow), or
-    # "anchored" (see `unstable`).
+    # "anchored" (see `anchored`).
     growth: str = "mild"
     # Whether p is w = (2 / dt) (z - 1) / (z + 1) and not s. The unit disc is then the left
     # half-plane, so all that concerns poles is the same in discrete time. See `discrete.charts`.

@@ -4,7 +4,7 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.block import Outcome
-from freerun.linear.modes import modes_of
+from freerun.linear.search.modes import modes_of
 
 # A rival counts when it lies this many standard errors away, and is then put at this many.
 FAR, EDGE = 5.0, 1.9

@@ -8,15 +8,15 @@ import numpy as np
 from freerun.arrays import Array, Mask
 from freerun.linear.block import Outcome
 from freerun.linear.chart import with_jacobian
-from freerun.linear.covariance import Share, joint_covariance
-from freerun.linear.derived import readings
-from freerun.linear.health import model_warnings, step_warnings
 from freerun.linear.naming import Naming
-from freerun.linear.report import Report, continuous_report
+from freerun.linear.report.coefficients import Report, continuous_report
+from freerun.linear.report.covariance import Share, joint_covariance
+from freerun.linear.report.derived import readings
+from freerun.linear.report.health import model_warnings, step_warnings
+from freerun.linear.report.rivals import widen_for_rivals
+from freerun.linear.report.usual import usual_inputs
 from freerun.linear.request import Request
-from freerun.linear.rivals import widen_for_rivals
 from freerun.linear.runner import LinearRunner
-from freerun.linear.usual import usual_inputs
 from freerun.models.estimate import Estimate, Quantity
 from freerun.models.transfer import TransferFunction
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from freerun.arrays import Array
-from freerun.linear.problem import Problem, Refined
-from freerun.linear.runs import Run
-from freerun.linear.structure import Rule
-from freerun.linear.verdict import WHITE
+from freerun.linear.cost.problem import Problem, Refined
+from freerun.linear.cost.runs import Run
+from freerun.linear.cost.structure import Rule
+from freerun.linear.search.verdict import WHITE
 from freerun.numerics.correlation import autocorrelation, chi_square_quantile, colour_score
 from freerun.numerics.dense import DenseLinearisation
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from freerun.arrays import Array
-from freerun.linear.channel import Channel, Design
-from freerun.linear.design import RESIDUAL
+from freerun.linear.cost.channel import Channel, Design
+from freerun.linear.cost.design import RESIDUAL
 from freerun.models.noise import Arma, Predictor
 from freerun.models.transitions import padded
 from freerun.numerics.jit import kernel

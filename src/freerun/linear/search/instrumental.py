@@ -18,8 +18,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.problem import Problem
-from freerun.linear.projection import Moments, projected
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.projection import Moments, projected
 from freerun.numerics.dense import DenseLinearisation, solve_unsymmetric
 from freerun.numerics.moments import project
 from freerun.numerics.polynomials import from_roots, left_of, roots_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array, Indices
-from freerun.linear.problem import Problem
+from freerun.linear.cost.problem import Problem
 from freerun.numerics.dense import DenseLinearisation, invert_information
 from freerun.numerics.jit import kernel, subroutine
 from freerun.numerics.polynomials import Roots, roots_of

@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 
 from freerun.arrays import Array, frozen
-from freerun.linear.modes import white_covariance
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found
-from freerun.linear.runs import Run, Series, heads
-from freerun.linear.structure import Structure
-from freerun.linear.verdict import WHITE, input_scores
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import Run, Series, heads
+from freerun.linear.cost.structure import Structure
+from freerun.linear.search.modes import white_covariance
+from freerun.linear.search.rules import Found
+from freerun.linear.search.verdict import WHITE, input_scores
 from freerun.models.noise import Arma
 from freerun.numerics.autoregression import fit_autoregression
 from freerun.numerics.correlation import colour_score

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.design import CONSTANT, RAMP, RESIDUAL, design
-from freerun.linear.runs import Run
-from freerun.linear.structure import Layout, Structure
-from freerun.linear.unstable import AnchoredBank
+from freerun.linear.cost.anchored import AnchoredBank
+from freerun.linear.cost.design import CONSTANT, RAMP, RESIDUAL, design
+from freerun.linear.cost.runs import Run
+from freerun.linear.cost.structure import Layout, Structure
 from freerun.models.bank import BLOCK, SILENCE, Bank, Drive
 from freerun.models.transitions import companion, padded
 from freerun.numerics.jit import kernel

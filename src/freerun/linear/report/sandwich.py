@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array, Indices
-from freerun.linear.runs import Series
+from freerun.linear.cost.runs import Series
 from freerun.numerics.autoregression import Autoregression, Colouring, fit_autoregression
 from freerun.numerics.spread import error_sizes
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from freerun.linear.block import Outcome
-from freerun.linear.problem import Problem
-from freerun.linear.rules import inflation
+from freerun.linear.cost.problem import Problem
+from freerun.linear.search.rules import inflation
 from freerun.models.transfer import TransferFunction
 from freerun.numerics.autoregression import sample_pieces
 

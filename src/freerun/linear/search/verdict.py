@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.modes import Mode, modes_of, white_covariance
-from freerun.linear.problem import Problem
+from freerun.linear.cost.problem import Problem
+from freerun.linear.search.modes import Mode, modes_of, white_covariance
 from freerun.numerics.autoregression import fit_autoregression
 from freerun.numerics.correlation import (
     POOLED,

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found, choose_rule, price
-from freerun.linear.runs import heads, thinned
-from freerun.linear.structure import Rule
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import heads, thinned
+from freerun.linear.cost.structure import Rule
+from freerun.linear.search.rules import Found, choose_rule, price
 
 # Samples in a first look at a long record. If that is certain, and so is the whole, it stands.
 GLANCE = 1024

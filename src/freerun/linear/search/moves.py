@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.delay import scan_delay
-from freerun.linear.modes import Mode, modes_of, white_covariance
-from freerun.linear.problem import Problem
+from freerun.linear.cost.problem import Problem
+from freerun.linear.search.delay import scan_delay
+from freerun.linear.search.modes import Mode, modes_of, white_covariance
 from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.polynomials import from_roots, roots_of
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.rules import Found
-from freerun.linear.runs import Run
+from freerun.linear.cost.runs import Run
+from freerun.linear.search.rules import Found
 from freerun.numerics.robust import reweigh, robust_factors, variance_correction
 
 ITERATIONS, TOLERANCE = 5, 1e-7

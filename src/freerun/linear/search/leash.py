@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.runs import Run, Series
+from freerun.linear.cost.runs import Run, Series
 
 # A run strays when it is this many ranges of the measurements away from the first of them.
 STRAY = 5.0

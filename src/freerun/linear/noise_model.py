@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from freerun.linear import colour, methods
-from freerun.linear.growth import unstable_if_better
-from freerun.linear.instrumental import mirrored
+from freerun.linear.cost.structure import Rule
 from freerun.linear.request import Request
-from freerun.linear.rules import Found, choose_rule
-from freerun.linear.search import Search
-from freerun.linear.structure import Rule
-from freerun.linear.verdict import is_certain, is_white_at_every_scale, only_noise
-from freerun.linear.views import SEARCHED, VIEW, beginning, carried_over
+from freerun.linear.search import colour, methods
+from freerun.linear.search.instability import unstable_if_better
+from freerun.linear.search.instrumental import mirrored
+from freerun.linear.search.minima import Search
+from freerun.linear.search.rules import Found, choose_rule
+from freerun.linear.search.verdict import is_certain, is_white_at_every_scale, only_noise
+from freerun.linear.search.views import SEARCHED, VIEW, beginning, carried_over
 
 
 def noise_orders(request: Request, found: Found) -> tuple[int, int]:

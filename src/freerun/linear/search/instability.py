@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from freerun.arrays import Array
-from freerun.linear.colour import fed_back
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found, choose_rule, price
-from freerun.linear.structure import Rule
-from freerun.linear.unstable import GROWTH
-from freerun.linear.verdict import is_certain
-from freerun.linear.views import SEARCHED, VIEW, beginning
+from freerun.linear.cost.anchored import GROWTH
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.structure import Rule
+from freerun.linear.search.colour import fed_back
+from freerun.linear.search.rules import Found, choose_rule, price
+from freerun.linear.search.verdict import is_certain
+from freerun.linear.search.views import SEARCHED, VIEW, beginning
 from freerun.numerics.polynomials import roots_of
 
 # The evidence: the errors become white, or the cost falls to this share of the stable model's.

@@ -7,12 +7,12 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.errors import FitError
-from freerun.linear.colour import with_noise
-from freerun.linear.instrumental import iterate, mirrored, with_cutoff
-from freerun.linear.moves import cutoffs_for
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found
-from freerun.linear.structure import Rule
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.structure import Rule
+from freerun.linear.search.colour import with_noise
+from freerun.linear.search.instrumental import iterate, mirrored, with_cutoff
+from freerun.linear.search.moves import cutoffs_for
+from freerun.linear.search.rules import Found
 from freerun.numerics.gauss_newton import Solution
 
 # SRIVC has converged when its step would change the cost by less than this share.

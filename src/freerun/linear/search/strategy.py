@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.growth import unstable_if_better
-from freerun.linear.modes import GONE
-from freerun.linear.problem import Problem
-from freerun.linear.rules import SIGNIFICANCE, Found, choose_rule, inflation
-from freerun.linear.search import Search
-from freerun.linear.structure import Rule
-from freerun.linear.verdict import is_white_at_every_scale, only_noise
-from freerun.linear.views import GLANCE, SEARCHED, approached, beginning, carried_over, views
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.structure import Rule
+from freerun.linear.search.instability import unstable_if_better
+from freerun.linear.search.minima import Search
+from freerun.linear.search.modes import GONE
+from freerun.linear.search.rules import SIGNIFICANCE, Found, choose_rule, inflation
+from freerun.linear.search.verdict import is_white_at_every_scale, only_noise
+from freerun.linear.search.views import GLANCE, SEARCHED, approached, beginning, carried_over, views
 from freerun.numerics.correlation import chi_square_quantile
 from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Solution

@@ -7,8 +7,8 @@ output, which one FFT gives for all shifts, so the best numerator at each delay 
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.problem import Problem
-from freerun.linear.runs import Run, Series
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import Run, Series
 from freerun.models.bank import Bank, Drive
 from freerun.models.transitions import companion, padded
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array, frozen
-from freerun.linear.problem import Problem
-from freerun.linear.structure import Rule
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.structure import Rule
 from freerun.numerics.correlation import autocorrelation
 
 # Whitening stops short of differencing, which would lose the steady state.

@@ -7,7 +7,7 @@ import numpy as np
 
 from freerun.arrays import Array, Mask
 from freerun.linear.block import Outcome
-from freerun.linear.modes import GONE, Mode, modes_of
+from freerun.linear.search.modes import GONE, Mode, modes_of
 from freerun.numerics.polynomials import roots_of
 
 # A zero cancels a pole when it is this near, as a share of the pole, and the mode this weak.

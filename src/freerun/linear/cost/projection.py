@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array, Mask
-from freerun.linear.design import RESIDUAL
-from freerun.linear.sweep import Sweep
-from freerun.linear.unstable import growth_rate
+from freerun.linear.cost.anchored import growth_rate
+from freerun.linear.cost.design import RESIDUAL
+from freerun.linear.cost.sweep import Sweep
 from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
 from freerun.numerics.jit import kernel
 from freerun.numerics.moments import accumulate, project

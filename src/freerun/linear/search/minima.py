@@ -13,13 +13,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.delay import scan_delay
-from freerun.linear.instrumental import iterate, mirrored, with_cutoff
-from freerun.linear.moves import cutoffs_for, exchanges, other_delays, unaliased
-from freerun.linear.part import Part, without_trends
-from freerun.linear.problem import Problem
-from freerun.linear.rules import Found
-from freerun.linear.verdict import Verdict
+from freerun.linear.cost.problem import Problem
+from freerun.linear.search.delay import scan_delay
+from freerun.linear.search.instrumental import iterate, mirrored, with_cutoff
+from freerun.linear.search.moves import cutoffs_for, exchanges, other_delays, unaliased
+from freerun.linear.search.part import Part, without_trends
+from freerun.linear.search.rules import Found
+from freerun.linear.search.verdict import Verdict
 from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Solution
 

@@ -1,0 +1,1 @@
+"""The least-squares cost of a linear model, and its derivatives, from one pass over the data."""

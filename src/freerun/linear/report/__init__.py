@@ -1,0 +1,1 @@
+"""From a minimum to named parameters, their errors, and the reasons to doubt them."""

@@ -1,0 +1,1 @@
+"""From no start to the best minimum, and whether that is beyond doubt."""
