@@ -38,3 +38,8 @@ def test_a_state_far_beyond_the_fitted_record_is_believed_on_good_evidence():
     t, noise = 0.1 * np.arange(200), 0.01 * np.random.default_rng(0).standard_normal(200)
     fit = fr.fit_equation(fr.Data(np.cos(t) + noise, t=t), "y' = v; v' = -k*y")
     assert fit.validate(fr.Data(20 * np.sin(t) + noise, t=t), warmup=10).rt2 > 0.999
+
+
+def test_no_warmup_is_the_unfitted_start(fit):
+    data = record(1, 0.0)
+    assert fit.validate(data, warmup=0).simulated == pytest.approx(data.y, abs=1e-6)

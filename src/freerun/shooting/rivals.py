@@ -36,7 +36,8 @@ class Rival:
 
 def rivals_of(attempt: Attempt, plan: Plan, cov: Array) -> Iterator[Rival]:
     """`cov` is the linear covariance."""
-    if plan.penalty is not None:
+    is_plain = not attempt.shooting.is_joined and len(attempt.residuals) == 1
+    if is_plain or plan.penalty is not None:
         return
     if (bias := chaotic_bias(attempt, plan.budget)) is not None:
         yield Rival(

@@ -44,17 +44,24 @@ class EquationRunner:
         record = record.holding(self.hold) if self.hold else record
         values = np.array([model.params[name] for name in model.dynamics.parameters], dtype=float)
         problem = Problem(model.dynamics, [record], [self.rule], Bounds(values, values))
-        known = problem if warmup is None else problem.head(warmup)
-        shooting = Shooting(known, predicting=horizon is not None)
-        start = Start(values, known.first_states)
-        if warmup is not None and known.hidden_states.any():
-            fitted = [[self.first_samples[name] for name in model.dynamics.state_names]]
-            start = warm_up(shooting, Shooting(problem), start, Start(values, np.array(fitted)))
-        elif shooting.free_states.any():
-            start = shoot_once(shooting, start, None).end
+        start = self._start(problem, warmup, predicting=horizon is not None)
         if horizon is None:
             return Shooting(problem).run(start.point)
         return _predict(problem, start, horizon)
+
+    def _start(self, problem: Problem, warmup: int | None, *, predicting: bool) -> Start:
+        """With the first state fitted to the warm-up, or else to the whole record."""
+        values = problem.limits.lower
+        if warmup == 0:
+            return Start(values, problem.first_states)
+        known = problem if warmup is None else problem.head(warmup)
+        shooting = Shooting(known, predicting=predicting)
+        start = Start(values, known.first_states)
+        if warmup is not None and known.hidden_states.any():
+            fitted = [[self.first_samples[name] for name in problem.dynamics.state_names]]
+            usual = Start(values, np.array(fitted))
+            return warm_up(shooting, Shooting(problem), start, usual)
+        return shoot_once(shooting, start, None).end if shooting.free_states.any() else start
 
     def _model_for(self, record: Data) -> Equation:
         missing = [name for name in self.constants if name not in record.constants]

@@ -73,11 +73,12 @@ class Attempt:
 
     def is_white(self, limit: float = WHITE_CORRELATION) -> bool:
         """Whether nothing is left in the residuals that another minimum could explain."""
-        return self.is_exact or all(
-            abs(each.correlations[0]) * math.sqrt(each.count) <= limit
-            and max(map(abs, each.correlations)) * math.sqrt(each.count) <= MISFIT_CORRELATION
-            for each in self.residuals
-        )
+        for each in self.residuals:
+            root, largest = math.sqrt(each.count), max(map(abs, each.correlations))
+            is_chance = largest * root <= MISFIT_CORRELATION
+            if not (is_chance and abs(each.correlations[0]) * root <= limit):
+                return self.is_exact
+        return True
 
     def after(self, iterations: int) -> "Attempt":
         """With the iterations that led to its start counted in."""
