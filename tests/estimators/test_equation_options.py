@@ -184,7 +184,8 @@ def test_a_record_of_one_sample_may_come_first():
 
 @pytest.mark.filterwarnings("ignore:.* is constant:freerun.FitWarning")
 def test_an_output_that_is_all_zero_is_fitted_without_overflow():
-    with pytest.warns(fr.FitWarning, match="do not determine"):
+    with pytest.warns(fr.FitWarning):
         fit = fr.fit_equation(fr.Data(np.zeros(60), dt=0.2), "y' = -k*y + b")
+    assert any("do not determine" in warning for warning in fit.warnings)
     assert fit.converged
     assert fit.rmse < 1e-20
