@@ -182,7 +182,6 @@ def test_a_record_of_one_sample_may_come_first():
     assert fr.fit_equation([record[:1], record], "y' = -k*y").params["k"] == pytest.approx(1 / 8)
 
 
-@pytest.mark.filterwarnings("ignore:.* is constant:freerun.FitWarning")
 def test_an_output_that_is_all_zero_is_fitted_without_overflow():
     with pytest.warns(fr.FitWarning):
         fit = fr.fit_equation(fr.Data(np.zeros(60), dt=0.2), "y' = -k*y + b")
