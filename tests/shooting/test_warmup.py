@@ -43,3 +43,26 @@ def test_a_state_far_beyond_the_fitted_record_is_believed_on_good_evidence():
 def test_no_warmup_is_the_unfitted_start(fit):
     data = record(1, 0.0)
     assert fit.validate(data, warmup=0).simulated == pytest.approx(data.y, abs=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::freerun.FitWarning")
+@pytest.mark.parametrize("text", ["y' = b*u - a*y", "y[n] = (1 - a)*y[n-1] + b*u[n-1]"])
+def test_state_that_is_forgotten_before_the_first_measurement_stays_within_reason(text):
+    rng = np.random.default_rng(0)
+    u = rng.exponential(1, 600)
+    y = np.convolve(u, np.r_[0, 0.1 * 0.9 ** np.arange(599)])[:600] + 0.05 * rng.normal(size=600)
+    y[200:205] += 0.5 * 0.9 ** np.arange(5)
+    y[:200] = np.nan
+    fit = fr.fit_equation(fr.Data(y, u), text)
+    assert fit.params["b"] / fit.params["a"] == pytest.approx(1, rel=0.02)
+    for run in (fit.simulated, fit.simulate(u), fit.validate(fr.Data(y, u)).simulated):
+        assert np.abs(run).max() < 5
+
+
+def test_state_that_outlasts_the_missing_samples_is_still_fitted():
+    u = np.random.default_rng(1).normal(size=300)
+    y = np.convolve(u, np.r_[0, 0.1 * 0.99 ** np.arange(299)])[:300] + 7 * 0.99 ** np.arange(300)
+    y[:50] = np.nan
+    fit = fr.fit_equation(fr.Data(y, u), "y[n] = a*y[n-1] + b*u[n-1]")
+    assert fit.params == pytest.approx({"a": 0.99, "b": 0.1})
+    assert fit.initial[0]["y[0]"] == pytest.approx(7)

@@ -19,10 +19,10 @@ import numpy as np
 from freerun.arrays import Array, Indices, Mask
 from freerun.numerics.dense import LEAST_PIVOT
 from freerun.numerics.forms import pull_back, relax
+from freerun.numerics.gauss_newton import NONE_HELD
 from freerun.numerics.jit import borrowing_kernel, inlined, kernel
 from freerun.numerics.unrolled import Constant, constant, scratch
 
-NONE_HELD = np.zeros(0, dtype=np.bool_)
 _NOTHING, NO_ROWS = np.zeros(0), np.zeros((0, 0))
 
 

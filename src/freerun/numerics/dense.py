@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array, Mask
+from freerun.numerics.gauss_newton import NONE_HELD
 from freerun.numerics.jit import kernel
 
 # A pivot below this share of its diagonal is rounding: its unknown repeats earlier ones.
@@ -16,7 +17,6 @@ LEAST_INFORMATION = 1e-14
 INVOLVED = 1e-4
 # Damping needs something to act on, even where other unknowns explain a column fully.
 LEAST_CURVATURE = 1e-10
-_NONE_HELD = np.zeros(0, dtype=np.bool_)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class DenseLinearisation:
     @property
     def promise(self) -> float:
         """The decrease in cost that an undamped step predicts."""
-        return self.step(0.0, _NONE_HELD)[1]
+        return self.step(0.0, NONE_HELD)[1]
 
 
 @kernel

@@ -27,7 +27,7 @@ MOST_DAMPING = 1e12
 # When no trial lowers the cost, a predicted decrease below this share of it is rounding noise.
 STALL_TOLERANCE = 1e-6
 
-_NONE_HELD = np.zeros(0, dtype=np.bool_)
+NONE_HELD = np.zeros(0, dtype=np.bool_)
 
 
 class Linearisation(Protocol):
@@ -141,7 +141,7 @@ def _feasible_step(
     local: Linearisation, damping: float, bounds: Bounds | None
 ) -> tuple[Array, float]:
     if bounds is None or not bounds.touches(local.point):
-        return local.step(damping, _NONE_HELD)
+        return local.step(damping, NONE_HELD)
     held = bounds.blocked(local.point, -local.gradient)
     step, predicted = local.step(damping, held)
     # Coupling can push an unknown through its bound although its own gradient points inward.

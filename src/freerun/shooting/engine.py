@@ -1,6 +1,8 @@
 """From a problem and a plan to an estimate, with every reason to doubt it."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +12,7 @@ from freerun.arrays import Array
 from freerun.errors import FitError
 from freerun.models.equation import Equation
 from freerun.models.estimate import Estimate
+from freerun.models.opening import InitialRule
 from freerun.models.step import drive_row
 from freerun.shooting import doubts
 from freerun.shooting.cost.problem import Problem
@@ -19,6 +22,7 @@ from freerun.shooting.runner import EquationRunner
 from freerun.shooting.search.choices import choose_and_solve
 from freerun.shooting.search.plan import Plan
 from freerun.shooting.search.robust import robustly
+from freerun.shooting.search.spinup import spun_up
 from freerun.shooting.solver.attempt import Attempt
 from freerun.shooting.solver.kinks import past_kinks
 from freerun.shooting.uncertainty import assess
@@ -26,7 +30,10 @@ from freerun.shooting.uncertainty import assess
 
 def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     """Fit the formula `text`, whose compiled form is in `problem`."""
-    attempt = past_kinks(choose_and_solve(problem, plan), plan.budget)
+    rules, best = problem.rules, partial(choose_and_solve, plan=plan)
+    is_search = plan.method == "auto" and plan.penalty is None
+    found = spun_up(problem, best, plan.budget) if is_search else best(problem)
+    attempt = past_kinks(found, plan.budget)
     if math.isinf(attempt.cost):
         advice = "more segments" if attempt.shooting.is_joined else 'method="multiple"'
         raise FitError(
@@ -49,7 +56,7 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
         *doubts.parameter_doubts(problem, params, uncertainty),
     )
     return Estimate(
-        runner=_runner(text, attempt),
+        runner=_runner(text, attempt, rules),
         params=params,
         cov=sum((rival.shift * rival.shift[:, None] for rival in rivals), cov),
         simulated=tuple(simulated[a:b] for a, b in pairwise(problem.edges.tolist())),
@@ -85,7 +92,7 @@ def _details(attempt: Attempt, plan: Plan) -> dict[str, Any]:
     return details
 
 
-def _runner(text: str, attempt: Attempt) -> EquationRunner:
+def _runner(text: str, attempt: Attempt, rules: Sequence[InitialRule]) -> EquationRunner:
     problem, dynamics = attempt.problem, attempt.problem.dynamics
     values = attempt.end.parameters
     if problem.per_record:
@@ -93,8 +100,8 @@ def _runner(text: str, attempt: Attempt) -> EquationRunner:
     params = dict(zip(dynamics.parameters, values.tolist(), strict=True))
     constants = dynamics.constants_in(problem.records[0])
     model = Equation(text, params | constants, inputs=dynamics.inputs, outputs=dynamics.outputs)
-    rule = problem.rules[0]
-    if any(other != rule for other in problem.rules):
+    rule = rules[0]
+    if any(other != rule for other in rules):
         rule = "estimate"  # values that differ by record say nothing of a new one
     if attempt.shooting.predicting and rule in ("auto", "estimate"):
         rule = "measured"

@@ -13,7 +13,8 @@ from freerun.models.opening import InitialRule
 from freerun.numerics.gauss_newton import Bounds
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
-from freerun.shooting.solver.attempt import Start
+from freerun.shooting.search.spinup import spun_up
+from freerun.shooting.solver.attempt import Attempt, Start
 from freerun.shooting.solver.single import shoot_once
 from freerun.shooting.warmup import warm_up
 
@@ -61,7 +62,13 @@ class EquationRunner:
             fitted = [[self.first_samples[name] for name in problem.dynamics.state_names]]
             usual = Start(values, np.array(fitted))
             return warm_up(shooting, Shooting(problem), start, usual)
-        return shoot_once(shooting, start, None).end if shooting.free_states.any() else start
+        if not shooting.free_states.any():
+            return start
+
+        def fitted_on(each: Problem) -> Attempt:
+            return shoot_once(Shooting(each, predicting=predicting), start, None)
+
+        return spun_up(known, fitted_on, None).end
 
     def _model_for(self, record: Data) -> Equation:
         missing = [name for name in self.constants if name not in record.constants]

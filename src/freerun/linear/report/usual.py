@@ -9,10 +9,10 @@ from freerun.linear.cost.problem import Problem
 from freerun.linear.search.rules import inflation
 from freerun.models.transfer import TransferFunction
 from freerun.numerics.autoregression import sample_pieces
+from freerun.numerics.straying import SHORT_LEAD
 
 # An input forgets itself sooner than the plant does if its memory is this many times shorter.
 FORGETFUL = 2.0
-SHORT_LEAD = 30  # missing first samples that are no warm-up
 
 
 def usual_inputs(outcomes: Sequence[Outcome], model: TransferFunction) -> tuple[float | None, ...]:

@@ -1,7 +1,7 @@
 """Keeps a free run near its record while nothing is measured yet.
 
-A mode that dies away before the first measurement can fit that one by starting absurdly large. If
-a fit does so, it is repeated with a slight weight on the stretch before, pulling toward that value.
+If a fit strays there (see `numerics.straying`), it is repeated with a slight weight on that
+stretch, which pulls toward the first measurement.
 """
 
 import math
@@ -13,14 +13,10 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.cost.runs import Run, Series
+from freerun.numerics.straying import STRAY, is_better_held
 
-# A run strays when it is this many ranges of the measurements away from the first of them.
-STRAY = 5.0
 # Being one range away throughout then costs as much as an error of this many standard deviations.
 PULL = 3.0
-# A real decay may well have begun far off. It shows in squared errors that the leash raises by
-# more than this factor, but never this many ranges away.
-BEARABLE, ABSURD = 1.1, 1e5
 
 Fitted = TypeVar("Fitted")
 Runs = tuple[Run, ...]
@@ -49,8 +45,8 @@ def on_a_leash(
         sums = [np.square(counted).sum() for counted in map(Series.counted, outputs, errors)]
         return np.reshape(sums, (len(runs), -1)).sum(axis=0)
 
-    is_bearable = (squares(residuals(held)) <= BEARABLE * squares(strayed)).all()
-    return held if is_bearable or distance > ABSURD else free
+    ratio = (squares(residuals(held)) / (squares(strayed) + 1e-300)).max()
+    return held if is_better_held(distance, float(ratio)) else free
 
 
 def _distance(y: Series, residuals: Array) -> float:

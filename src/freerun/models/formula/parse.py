@@ -93,6 +93,8 @@ class _Parser:
                 raise self._next.place.error(
                     f"write a second derivative as two equations: {name}' = v; v' = ..."
                 )
+        elif self._next.text == "/" and name.startswith("d") and len(name) > 1:
+            raise self._next.place.error(f"write a rate of change as {name[1:]}' = ...")
         elif self._accept("("):
             kind = "initial"
             if not (self._accept("0") and self._accept(")")):

@@ -148,6 +148,7 @@ class Problem:
         self,
         *,
         records: Sequence[Data] | None = None,
+        rules: Sequence[InitialRule] | None = None,
         limits: Bounds | None = None,
         weights: Array | None = None,
         trust: Array | None = None,
@@ -156,7 +157,7 @@ class Problem:
         return Problem(
             self.dynamics,
             records or self.records,
-            self.rules,
+            rules or self.rules,
             limits or self.limits,
             weights=self.weights if weights is None else weights,
             per_record=self.per_record,

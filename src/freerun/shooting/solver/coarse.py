@@ -6,8 +6,7 @@ at a fraction of the integrator's steps, and only its last one or two passes use
 
 import numpy as np
 
-from freerun.numerics.bordered import NONE_HELD
-from freerun.numerics.gauss_newton import LEAST_DAMPING, TOLERANCE
+from freerun.numerics.gauss_newton import LEAST_DAMPING, NONE_HELD, TOLERANCE
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.cost.sizes import spread

@@ -13,11 +13,11 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array, Mask
-from freerun.numerics.bordered import NONE_HELD
 from freerun.numerics.gauss_newton import (
     FIRST_DAMPING,
     LEAST_DAMPING,
     MAX_ITERATIONS,
+    NONE_HELD,
     TOLERANCE,
     Solution,
     minimise,

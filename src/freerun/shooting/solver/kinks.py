@@ -7,8 +7,7 @@ crease and stall there, although the cost falls again beyond it. So the fit hops
 import math
 from dataclasses import replace
 
-from freerun.numerics.bordered import NONE_HELD
-from freerun.numerics.gauss_newton import MAX_ITERATIONS, minimise
+from freerun.numerics.gauss_newton import MAX_ITERATIONS, NONE_HELD, minimise
 from freerun.shooting.solver.attempt import Attempt
 
 # Hops are these multiples of the undamped step, each followed by so many trials.

@@ -6,8 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from freerun.arrays import Array, Mask
-from freerun.numerics.bordered import NONE_HELD
-from freerun.numerics.gauss_newton import LEAST_DAMPING, MAX_ITERATIONS, TOLERANCE, Bounds, minimise
+from freerun.numerics.gauss_newton import (
+    LEAST_DAMPING,
+    MAX_ITERATIONS,
+    NONE_HELD,
+    TOLERANCE,
+    Bounds,
+    minimise,
+)
 from freerun.shooting.cost.local import Local
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.cost.sizes import spread
