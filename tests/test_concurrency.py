@@ -1,12 +1,13 @@
 """A fit is the same beside other fits, and after one that was interrupted."""
 
-import _thread
-import threading
+import itertools
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import freerun as fr
+from freerun.numerics.interrupts import LONG_PASS, awaited, interruptible
 from tests.every_estimator import ESTIMATORS, every_estimator, signals
 
 pytestmark = pytest.mark.filterwarnings("ignore::freerun.FitWarning")
@@ -36,9 +37,31 @@ def test_fits_in_processes_agree_with_fits_alone():
 @every_estimator
 def test_ctrl_c_comes_through_and_leaves_nothing_behind(name):
     fit, data = ESTIMATORS[name], RECORDS[0]
-    before, ctrl_c = fit(data).params, threading.Timer(0.005, _thread.interrupt_main)
+    before, calls = fit(data).params, itertools.count()
+
+    def ctrl_c(frame, event, argument):
+        is_own = frame.f_globals.get("__name__", "").startswith("freerun")
+        if event == "call" and is_own and "<" not in frame.f_code.co_name and next(calls) == 100:
+            raise KeyboardInterrupt
+
     with pytest.raises(KeyboardInterrupt):
-        ctrl_c.start()
-        while ctrl_c.is_alive():
+        sys.setprofile(ctrl_c)
+        try:
             fit(data)
+        finally:
+            sys.setprofile(None)
     assert fit(data).params == before
+
+
+def test_ctrl_c_that_numba_has_wrapped_comes_through_as_itself():
+    def kernel():
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    with pytest.raises(KeyboardInterrupt):
+        interruptible(kernel)()
+
+
+def test_long_pass_gives_its_result_or_its_error():
+    assert awaited(divmod, LONG_PASS + 1, None)(7, 2) == (3, 1)
+    with pytest.raises(ZeroDivisionError):
+        awaited(divmod, LONG_PASS + 1, None)(7, 0)

@@ -24,6 +24,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from freerun.arrays import Array, Indices, frozen
+from freerun.numerics.interrupts import awaited
 from freerun.numerics.jit import inlined, kernel
 
 Offsets = NDArray[np.uint64]  # unsigned, so that a kernel skips the test for a negative index
@@ -62,7 +63,7 @@ class Step:
         given, receives the state before each sample.
         """
         outputs = np.empty((edges[-1], len(self.output_rows)))
-        _run(
+        awaited(_run, len(outputs), self)(
             self.address,
             self.context,
             np.empty(self.rows + len(self.entries)),

@@ -14,6 +14,7 @@ from freerun.arrays import Array, Indices, frozen
 from freerun.models.dynamics import CACHED_FORMULAS
 from freerun.models.ode.layout import BUDGET_COLUMN
 from freerun.models.step import NO_FEEDBACK, Offsets, Step, call_step, move, read_drive
+from freerun.numerics.interrupts import awaited
 from freerun.numerics.jit import inlined, kernel
 from freerun.numerics.lanes import LANES, add_scaled, load, store, zeros
 from freerun.numerics.unrolled import Constant, constant
@@ -124,7 +125,7 @@ def sweep(
     moments, ends = np.empty((count, size, size)), np.empty((count, order, size))
     layout = _layout(step, order, size - 1)
     steps = np.zeros(1) if counting else _UNCOUNTED
-    cost = _sweep(
+    cost = awaited(_sweep, len(samples.measured), step)(
         *(_ANY_SIZES if counting else layout.unrolled if unrolled else layout.usual),
         step.address,
         step.context,
