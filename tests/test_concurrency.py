@@ -41,7 +41,7 @@ def test_ctrl_c_comes_through_and_leaves_nothing_behind(name):
 
     def ctrl_c(frame, event, argument):
         is_own = frame.f_globals.get("__name__", "").startswith("freerun")
-        if event == "call" and is_own and "<" not in frame.f_code.co_name and next(calls) == 100:
+        if event == "call" and is_own and "<" not in frame.f_code.co_name and next(calls) == 50:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
