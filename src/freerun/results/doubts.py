@@ -31,7 +31,7 @@ STIRRING, PILED, NEAR_END = 0.015, 0.1, 0.05
 # A drift is looked for behind errors of this share of the range and this correlation from sample
 # to sample. It counts at this many standard errors, and this share of the range over the record.
 SIZEABLE, SMOOTH, SURE, DRIFTING = 0.02, 0.8, 6.0, 0.2
-LAGS, FEWEST, DRIFT_ROWS = 4, 30, 2048
+LAGS, FEWEST, DRIFT_ROWS = 4, 30, 1024
 # So few noisy lags cannot follow a slow plant. Means over blocks reach further, with less noise.
 BLOCK, FEWEST_BLOCKS = 4, 100
 # A record is too sparse below this share measured, with fewer than so many for each parameter,

@@ -15,7 +15,7 @@ from freerun.linear.discrete.charts import PolynomialChart, RegressionChart
 from freerun.linear.request import Request
 from freerun.linear.search import colour
 from freerun.linear.search.rules import Found, choose_rule
-from freerun.linear.search.views import VIEW, beginning, carried_over
+from freerun.linear.search.views import GLANCE, beginning, carried_over
 
 
 class PolynomialBlock(Block):
@@ -90,9 +90,11 @@ class RegressionBlock(PolynomialBlock):
         problem, noise = self.problem(ramped), self.request.noise
         if isinstance(noise, tuple):
             problem = problem.altered(noise=noise)
-        head = beginning(problem, VIEW)
+        head = beginning(problem, GLANCE)
         whole = head and carried_over(self._regress(head), problem, self.rules)
-        return [whole or self._regress(problem)]
+        # Only a moving average has other minima.
+        is_best = whole and (not any(problem.structure.noise) or whole.is_exact or whole.is_white)
+        return [whole if whole and is_best else self._regress(problem)]
 
     def _regress(self, problem: Problem) -> Found:
         starts = [problem.blank()]

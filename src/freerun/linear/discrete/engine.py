@@ -76,7 +76,7 @@ def _is_biased(found: Found) -> bool:
     """ARX can whiten noise on the output nearly, but its errors then still follow the signals."""
     if found.is_exact:
         return False
-    if colour_score(found.errors) > SURELY_COLOURED:
+    if not found.is_white and colour_score(found.errors) > SURELY_COLOURED:
         return True
     return not any(found.problem.structure.noise) and not only_noise(found.problem, found.errors)
 
