@@ -16,7 +16,7 @@ import tempfile
 import time
 import warnings
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
@@ -180,7 +180,7 @@ def validating(horizon):
 
 def afresh(fit):
     """The same fit, without what it has worked out on demand."""
-    return type(fit)(*(getattr(fit, name) for name in fit.__dataclass_fields__))
+    return replace(fit)
 
 
 def summarising(case, size):
