@@ -78,3 +78,25 @@ def test_delay_of_whole_samples_converges_in_its_corner_of_the_cost(seed):
     y = response([1], [1, 0.3], u, T[:300], 3.0) + 0.3 * rng.normal(size=300)
     fit = fr.fit_tf(fr.Data(y, u, dt=1.0), 1, delay="auto", initial="zero", offset=False)
     assert fit.converged and fit.params["delay"] == pytest.approx(3, abs=1e-3)
+
+
+def test_steady_start_that_was_luck_is_not_carried_to_a_storm():
+    rng = np.random.default_rng(3)
+    rain = rng.exponential(5, 1000) * (rng.random(1000) < 0.4)
+    rain[0] = 2.0
+    noise = signal.lfilter([0.005], [1, -0.7], rng.normal(size=1000))
+    head = 240 + signal.lfilter([0, 0.01], [1, -0.99], rain - 2) + noise
+    fit = fr.fit_tf(fr.Data(head, rain, dt=1.0), 1)
+    assert fit.details["initial"] == "steady"
+    assert fit.simulate(rain) == pytest.approx(fit.simulated)
+    assert fit.simulate(np.r_[40, rain[:99]])[0, 0] == pytest.approx(240, abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:A has a root")
+@pytest.mark.parametrize("seed", range(4))
+def test_arx_says_so_too_on_a_short_record_of_a_slow_plant(seed):
+    rng = np.random.default_rng(seed)
+    u = np.repeat(rng.normal(size=14), 15)
+    x = signal.lfilter([0, 0.003, 0.003], np.poly([0.975, 0.8]), u)
+    with pytest.warns(fr.FitWarning, match="biased.*fit_oe"):
+        fr.fit_arx(fr.Data(x + 0.05 * x.std() * rng.normal(size=210), u), 2, 2)

@@ -8,21 +8,18 @@ import numpy as np
 from freerun.data.record import Data
 from freerun.linear.continuous import outcomes_of
 from freerun.linear.cost.runs import Run, time_unit_for
+from freerun.linear.discrete.bias import is_biased
 from freerun.linear.discrete.blocks import PolynomialBlock, RegressionBlock
 from freerun.linear.discrete.report import polynomial_report
 from freerun.linear.discrete.series import SeriesRunner
 from freerun.linear.report.assemble import assemble
 from freerun.linear.request import Request
 from freerun.linear.runner import LinearRunner
-from freerun.linear.search.rules import Found
-from freerun.linear.search.verdict import only_noise
 from freerun.models.estimate import Estimate
 from freerun.models.noise import Arma
-from freerun.numerics.correlation import colour_score
 from freerun.numerics.interrupts import interruptible
 
 WHITE_NOISE = Arma(np.zeros(0), np.zeros(0))
-SURELY_COLOURED = 5.0  # a normal score that chance never gives
 
 
 @interruptible
@@ -62,23 +59,14 @@ def _by_prediction_errors(
     estimate = assemble(request, outcomes, held, reports)
     if not (regression and request.past_outputs and naming.inputs):
         return estimate
-    pairs = zip(naming.outputs, outcomes, strict=True)
-    biased = [name for name, outcome in pairs if _is_biased(outcome.found)]
+    triples = zip(naming.outputs, blocks, outcomes, strict=True)
+    biased = [name for name, block, outcome in triples if is_biased(block, outcome.found, runs)]
     notes = tuple(
         f'the one-step errors of "{name}" are not just noise, so this fit is biased: the orders '
         "are too low, or the noise is on the output, which fit_oe and fit_bj allow for"
         for name in biased
     )
     return replace(estimate, warnings=estimate.warnings + notes)
-
-
-def _is_biased(found: Found) -> bool:
-    """ARX can whiten noise on the output nearly, but its errors then still follow the signals."""
-    if found.is_exact:
-        return False
-    if not found.is_white and colour_score(found.errors) > SURELY_COLOURED:
-        return True
-    return not any(found.problem.structure.noise) and not only_noise(found.problem, found.errors)
 
 
 def _instability(estimate: Estimate) -> tuple[str, ...]:

@@ -137,7 +137,7 @@ def _runner(
         settled=tuple(view.rule(request) != "zero" for view, _ in rows),
         noise=tuple(noise for view in views for noise in view.report.noise),
         shared_noise=request.past_outputs > 0,
-        usual=usual_inputs([view.outcome for view in views], model),
+        usual=usual_inputs([view.outcome for view in views], model, request.initial == "auto"),
     )
 
 

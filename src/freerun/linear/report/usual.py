@@ -15,18 +15,31 @@ from freerun.numerics.straying import SHORT_LEAD
 FORGETFUL = 2.0
 
 
-def usual_inputs(outcomes: Sequence[Outcome], model: TransferFunction) -> tuple[float | None, ...]:
-    """The mean of each input that forgets itself so, unless the fit relied on how it began."""
+def usual_inputs(
+    outcomes: Sequence[Outcome], model: TransferFunction, is_chosen: bool
+) -> tuple[float | None, ...]:
+    """A level for each input that forgets itself so. The rule `is_chosen` by the data, or not.
+
+    It is the mean, where the fit did not rely on how the input began. An imperfect model may also
+    have begun "steady" just because that first value was a usual one, which is then the level.
+    """
     problems, unit = [outcome.found.problem for outcome in outcomes], outcomes[0].chart.unit
+    rules = {each.structure.rule.initial for each in problems}
     unknown = all(each.structure.rule.has_states for each in problems)
+    by_luck = is_chosen and rules <= {"steady", "estimate"} and "steady" in rules
+    by_luck = by_luck and not all(each.found.is_exact or each.found.is_white for each in outcomes)
     warmup = min(y.lead for each in problems for run in each.runs for y in run.outputs)
-    if not (unknown or warmup > SHORT_LEAD) or not np.isfinite(model.gain).all():
+    if not (unknown or by_luck or warmup > SHORT_LEAD) or not np.isfinite(model.gain).all():
         return ()
-    decays = [_decay(model, i, problems[0].dt * unit) for i in range(len(model.inputs))]
-    return tuple(
-        _mean_if_forgetful(problems[0], i, decay) if unknown or warmup * decay > 1 else None
-        for i, decay in enumerate(decays)
-    )
+    levels: list[float | None] = []
+    for i, first in enumerate(u[0] for u in problems[0].runs[0].inputs[: len(model.inputs)]):
+        decay = _decay(model, i, problems[0].dt * unit)
+        mean = _mean_if_forgetful(problems[0], i, decay)
+        if unknown or warmup * decay > 1:
+            levels.append(mean)
+        else:
+            levels.append(float(first) if by_luck and mean is not None else None)
+    return tuple(levels)
 
 
 def _decay(model: TransferFunction, input: int, step: float) -> float:

@@ -1,0 +1,47 @@
+"""Whether an ARX or ARMAX fit is biased, as ARX always is by noise on the output."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from freerun.linear.cost.runs import Run
+from freerun.linear.discrete.blocks import PolynomialBlock
+from freerun.linear.search.minima import Search
+from freerun.linear.search.rules import Found
+from freerun.linear.search.verdict import only_noise
+from freerun.numerics.correlation import colour_score
+
+SURELY_COLOURED = 5.0  # a normal score that chance never gives
+# On so few samples the errors can pass every test. A model of up to this many coefficients is then
+# fitted by its free run too, which takes a few milliseconds.
+SHORT, SMALL = 1000, 8
+# That run can beat a true ARX model's predictions only by chance: by so many noise variances.
+LUCK = 15.0
+
+
+def is_biased(block: PolynomialBlock, found: Found, runs: Sequence[Run]) -> bool:
+    """`runs` are the records as they were given."""
+    if found.is_exact:
+        return False
+    if not found.is_white and colour_score(found.errors) > SURELY_COLOURED:
+        return True
+    problem = found.problem
+    if any(problem.structure.noise):
+        return False
+    if not only_noise(problem, found.errors):
+        return True
+    if problem.size > SHORT or len(problem.structure.paths) > SMALL:
+        return False
+    mean_square = found.cost / problem.count
+    return _free_run_error(block, runs) < mean_square * (1 - LUCK / problem.count)
+
+
+def _free_run_error(block: PolynomialBlock, runs: Sequence[Run]) -> float:
+    """The mean square error of an output-error model of the same orders."""
+    request = block.request
+    shapes = tuple(
+        tuple(replace(shape, poles=request.past_outputs) for shape in row) for row in request.shapes
+    )
+    request = replace(request, shapes=shapes, initial="auto")
+    rival = PolynomialBlock(request, runs, block.outputs, block.unit)
+    problem = rival.problem((False,) * len(request.naming.inputs)).altered(growth="stable")
+    return Search(problem).run(thorough=False).best.cost / problem.count
