@@ -30,7 +30,7 @@ AT_END, MOVING, FEW_LEVELS = 0.02, 0.04, 20
 STIRRING, PILED, NEAR_END = 0.015, 0.1, 0.05
 # A drift is looked for behind errors of this share of the range and this correlation from sample
 # to sample. It counts at this many standard errors, and this share of the range over the record.
-SIZEABLE, SMOOTH, SURE, DRIFTING = 0.02, 0.8, 6.0, 0.2
+SIZEABLE, LINGERING, SURE, DRIFTING = 0.015, 0.5, 6.0, 0.2
 LAGS, FEWEST, DRIFT_ROWS = 4, 30, 1024
 # So few noisy lags cannot follow a slow plant. Means over blocks reach further, with less noise.
 BLOCK, FEWEST_BLOCKS = 4, 100
@@ -46,6 +46,7 @@ SWAMPED = 1e4
 # With no input, errors of this share of the range are a misfit if a polynomial of this degree
 # leaves only this share of their variance. Of a random walk's it leaves about a quarter.
 VISIBLE, CURVE_DEGREE, OFF_CURVE = 0.01, 8, 0.02
+SMOOTH = 0.8  # the correlation from sample to sample at which that is looked for
 # In fewer samples, smooth noise passes for such a curve. More add nothing.
 FEWEST_ON_CURVE, MOST_ON_CURVE = 50, 500
 
@@ -205,7 +206,8 @@ def _unexplained(
             )
         return
     # A pole that takes up a drift leaves small errors, but is itself warned of.
-    suspect = is_smooth and (survey.variance > (SIZEABLE * span) ** 2 or bool(estimate.warnings))
+    is_sizeable = survey.variance > (SIZEABLE * span) ** 2
+    suspect = survey.memory > LINGERING and (is_sizeable or bool(estimate.warnings))
     if suspect and _drift(record.y[:, output], record.u) > DRIFTING * span:
         yield "has a drift that its inputs do not explain, which biases the gain and slow poles"
     is_still = (record.u[-1] == record.u[0]).all() and (record.u == record.u[0]).all()
