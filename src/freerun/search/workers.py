@@ -27,14 +27,13 @@ import loky
 from threadpoolctl import threadpool_limits
 
 from freerun.errors import Error, FitError, FitWarning
+from freerun.numerics.interrupts import WAKE_SECONDS
 from freerun.search.pools import ONE_THREAD, Borrowed, Cores, own_cores
 
 # Seconds of work in a chunk: long against a round trip, short enough for a lively bar.
 CHUNK_SECONDS = 0.2
 # The latest items whose median time sizes a chunk. A median ignores each worker's slow first fit.
 TIMED = 25
-# On Windows, Ctrl-C does not interrupt a wait, so none lasts longer than this.
-WAKE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)

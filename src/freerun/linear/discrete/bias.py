@@ -8,7 +8,6 @@ from freerun.linear.discrete.blocks import PolynomialBlock
 from freerun.linear.search.minima import Search
 from freerun.linear.search.rules import Found
 from freerun.linear.search.verdict import only_noise
-from freerun.numerics.correlation import colour_score
 
 SURELY_COLOURED = 5.0  # a normal score that chance never gives
 # On so few samples the errors can pass every test. A model of up to this many coefficients is then
@@ -22,7 +21,7 @@ def is_biased(block: PolynomialBlock, found: Found, runs: Sequence[Run]) -> bool
     """`runs` are the records as they were given."""
     if found.is_exact:
         return False
-    if not found.is_white and colour_score(found.errors) > SURELY_COLOURED:
+    if found.colour > SURELY_COLOURED:
         return True
     problem = found.problem
     if any(problem.structure.noise):

@@ -15,7 +15,6 @@ from freerun.linear.search.rules import Found
 from freerun.linear.search.verdict import WHITE, input_scores
 from freerun.models.noise import Arma
 from freerun.numerics.autoregression import fit_autoregression
-from freerun.numerics.correlation import colour_score
 from freerun.numerics.polynomials import from_roots, roots_of
 
 # Orders tried by AIC, on at most this many samples. Each step adds one coefficient.
@@ -78,7 +77,7 @@ def _beyond_doubt(found: Found) -> bool:
         return False
     variances = white_covariance(found.problem, found.local)[0].diagonal()
     sharp = variances[found.problem.layout.plant_size :].max() < SHARP**2
-    return found.is_exact or (sharp and colour_score(found.errors) < WHITE - 1)
+    return found.is_exact or (sharp and found.colour < WHITE - 1)
 
 
 @cache

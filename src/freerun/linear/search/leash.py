@@ -22,19 +22,14 @@ Fitted = TypeVar("Fitted")
 Runs = tuple[Run, ...]
 
 
-def has_lead(runs: Sequence[Run]) -> bool:
-    """Whether any output is missing at first."""
-    return any(y.lead for run in runs for y in run.outputs)
-
-
 def on_a_leash(
     fit: Callable[[Runs], Fitted], runs: Runs, residuals: Callable[[Fitted], Sequence[Array]]
 ) -> Fitted:
     """`fit` on the runs, leashed if need be. `residuals` gives a fit's by run, then by output."""
-    free = fit(runs)
-    if not has_lead(runs):
+    free, outputs = fit(runs), [y for run in runs for y in run.outputs]
+    if not any(y.lead for y in outputs):
         return free
-    outputs, strayed = [y for run in runs for y in run.outputs], residuals(free)
+    strayed = residuals(free)
     distance = max(map(_distance, outputs, strayed))
     if not distance > STRAY:
         return free

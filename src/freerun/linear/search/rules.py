@@ -55,9 +55,14 @@ class Found:
         return self.problem.errors(self.theta)
 
     @cached_property
+    def colour(self) -> float:
+        """The errors' `colour_score`."""
+        return colour_score(self.errors)
+
+    @property
     def is_white(self) -> bool:
         """Whether the errors have no more colour than chance gives."""
-        return colour_score(self.errors) < WHITE
+        return self.colour < WHITE
 
     @property
     def is_exact(self) -> bool:

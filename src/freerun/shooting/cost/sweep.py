@@ -125,7 +125,7 @@ def sweep(
     moments, ends = np.empty((count, size, size)), np.empty((count, order, size))
     layout = _layout(step, order, size - 1)
     steps = np.zeros(1) if counting else _UNCOUNTED
-    cost = awaited(_sweep, len(samples.measured), step)(
+    cost = awaited(_sweep, edges.item(-1) - edges.item(0), step)(
         *(_ANY_SIZES if counting else layout.unrolled if unrolled else layout.usual),
         step.address,
         step.context,

@@ -23,7 +23,7 @@ SURPRISE = 1.5
 
 def solve(problem: Problem, plan: Plan) -> Attempt:
     """Run the named method, or search."""
-    if plan.method == "auto" and plan.penalty is None:
+    if plan.is_search:
         return _search_then_finish(problem, plan)
     if plan.start:
         start = _given(problem, plan)

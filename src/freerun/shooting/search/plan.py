@@ -17,3 +17,8 @@ class Plan:
     penalty: float | None = None  # a fixed price on gaps, which are then left open
     reweigh: bool = False  # whether each output's weight is estimated from its noise
     loss: str = "squared"
+
+    @property
+    def is_search(self) -> bool:
+        """Whether no method is named, the paper's fixed penalty included."""
+        return self.method == "auto" and self.penalty is None

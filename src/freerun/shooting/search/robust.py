@@ -5,14 +5,11 @@ import math
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.numerics.robust import reweigh, robust_factors, variance_correction
+from freerun.numerics.robust import DISTRUSTED, reweigh, robust_factors, variance_correction
 from freerun.shooting.search.choices import choose_and_solve
 from freerun.shooting.search.plan import Plan
 from freerun.shooting.solver.attempt import Attempt
 from freerun.shooting.solver.multiple import resume
-
-# Samples trusted less than this are left out of the second search, whose starts read the data.
-DISTRUSTED = 0.45
 
 
 def robustly(attempt: Attempt, plan: Plan) -> tuple[Attempt, float]:
