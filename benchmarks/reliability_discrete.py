@@ -1,4 +1,4 @@
-"""How often the discrete estimators reach the true prediction cost, and their intervals cover.
+"""How often the discrete estimators reach the best minimum known, and their intervals cover.
 
 python -m benchmarks.reliability_discrete [runs] [first seed] [structure ...]
 """
@@ -11,11 +11,9 @@ import numpy as np
 from scipy import signal
 
 import freerun as fr
+from benchmarks.best_known import squares, terms_of
 from benchmarks.systems import random_steps
 
-MARGIN = 1e-3
-# One-step errors are compared from here on, where neither side's start-up matters.
-SKIPPED = 100
 # A zero this near to a pole all but cancels it.
 NEAR = 0.2
 
@@ -32,7 +30,7 @@ def polynomial(rng, degree, radius=0.95):
 
 
 def trial(structure, seed):
-    """The call, the true innovations, the plant's coefficients, and whether any nearly cancel."""
+    """The call, the plant's coefficients, the noise's, and whether any nearly cancel."""
     rng = np.random.default_rng(seed)
     size, (order, nb), (nc, nd, nk) = 2000, rng.integers(1, 5, 2), rng.integers(1, 3, 3)
     den, num = polynomial(rng, order), polynomial(rng, nb - 1, 1.5)
@@ -53,19 +51,23 @@ def trial(structure, seed):
     truth |= {f"b{k}": value for k, value in enumerate(num, 1)}
     # Poles and zeros at the origin, which the lags bring, count too.
     cancels = np.abs(np.roots(den)[:, None] - np.append(np.roots(num), 0)).min() < NEAR
-    return data, (*orders[structure], nk), e, truth, cancels
+    noise = {f"c{k}": value for k, value in enumerate(c[1:], 1)}
+    noise |= {f"d{k}": value for k, value in enumerate(d[1:], 1) if structure == "bj"}
+    return data, (*orders[structure], nk), truth, noise, cancels
 
 
 def study(structure, seeds):
     missed, covered, seconds = {}, [], []
+    estimator = getattr(fr, f"fit_{structure}")
     for seed in seeds:
-        data, orders, e, truth, cancels = trial(structure, seed)
+        data, orders, truth, noise, cancels = trial(structure, seed)
         began = time.perf_counter()
-        fit = getattr(fr, f"fit_{structure}")(data, *orders)
+        fit = estimator(data, *orders)
         seconds.append(time.perf_counter() - began)
-        errors = (data.y - fit.validate(data, horizon=1).simulated)[SKIPPED:, 0]
-        excess = errors @ errors / (e[SKIPPED:] @ e[SKIPPED:]) - 1
-        if not excess <= MARGIN:
+        terms = {k: v for k, v in terms_of(fit).items() if k != "noise"}
+        terms |= {"method": "pem"} if structure in ("oe", "bj") else {}
+        best = estimator(data, *orders, start=truth | noise, **terms)
+        if not (excess := (squares(fit) / squares(best) - 1) * len(data)) <= 1:
             missed[seed] = float(f"{excess:.2g}")
         if not cancels:
             covered += [abs(fit.params[n] - v) < 1.96 * fit.stderr[n] for n, v in truth.items()]
@@ -77,7 +79,7 @@ def study(structure, seeds):
     )
 
 
-def main(runs="1000", first="0", *structures):
+def main(runs="1000", first="20000", *structures):
     warnings.simplefilter("ignore", fr.FitWarning)
     for structure in structures or ("arx", "armax", "oe", "bj"):
         study(structure, range(int(first), int(first) + int(runs)))

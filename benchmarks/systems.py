@@ -81,11 +81,12 @@ def random_steps(rng, samples):
 
 @dataclass(frozen=True)
 class Trial:
-    """Records, the arguments that describe their structure, and the true system's cost."""
+    """Records, the arguments that describe their structure, and the true system's cost and values."""
 
     records: list
     structure: dict
     cost: float
+    truth: dict
 
 
 COMPLICATIONS = ("offset", "initial", "delay", "uneven", "missing", "coloured", "inputs", "records")
@@ -133,4 +134,11 @@ def random_trial(seed, complications=(), most_poles=6, decibels=None):
         "zeros": [len(num) - 1 for num, _, _ in paths],
         "delay": "auto" if has("delay") else 0.0,
     }
-    return Trial(records, structure, cost)
+    truth = {}
+    for i, (num, den, delay) in enumerate(paths):
+        where = f"[y,u{i + 1}]" if len(paths) > 1 else ""
+        num = num * output_scale / input_scale / time_scale ** np.arange(len(den))[-len(num) :]
+        truth |= {f"a{k}{where}": den[k] / time_scale**k for k in range(1, len(den))}
+        truth |= {f"b{k}{where}": value for k, value in enumerate(num)}
+        truth |= {f"delay{where}": delay * time_scale} if has("delay") else {}
+    return Trial(records, structure, cost, truth)
