@@ -14,6 +14,7 @@ LAYERS = [
     {"data"},
     {"numerics"},
     {"models"},
+    {"stats"},
     {"linear", "shooting"},
     {"results"},
     {"estimators"},

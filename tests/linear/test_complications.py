@@ -29,7 +29,8 @@ def assert_within_errors(fit, truth, errors=3.5):
 @pytest.mark.parametrize("complications", [(), *((each,) for each in COMPLICATIONS), COMPLICATIONS])
 def test_random_systems_reach_the_true_cost(complications):
     for seed in range(1 if len(complications) > 1 else 3):
-        assert excess(random_trial(seed, complications, most_poles=4)) <= MARGIN
+        trial = random_trial(seed, complications, most_poles=4)
+        assert excess(trial, fr.fit_tf(trial.records, **trial.structure, plain=True)) <= MARGIN
 
 
 @pytest.mark.parametrize("delay", [0.03, 8.0, 47.77])

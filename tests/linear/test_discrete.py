@@ -233,7 +233,7 @@ def test_bad_call_is_refused_with_its_cause(call, cause):
 
 
 def test_errors_reach_a_rival_minimum():
-    data, orders, _, truth, _ = trial("oe", 143)
+    data, orders, truth, _, _ = trial("oe", 143)
     with pytest.warns(fr.FitWarning):
         fit = fr.fit_oe(data, *orders)
     assert "fits about as well" in fit.warnings[-1]

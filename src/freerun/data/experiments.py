@@ -12,6 +12,8 @@ from freerun.errors import DataError
 # The ratio up to which two steps are taken to be in one unit: of even stamps, which differ only
 # by rounding, and of uneven ones. The nearest other unit to the second is 60 times as long.
 SAME_EVEN_STEP, SAME_UNEVEN_STEP = 1.01, 10.0
+# The share of a step by which jitter may lengthen or shorten it. More is a skipped sample.
+JITTER = 0.5
 
 
 def as_records(data: Data | Sequence[Data]) -> tuple[Data, ...]:
@@ -37,6 +39,17 @@ def as_records(data: Data | Sequence[Data]) -> tuple[Data, ...]:
     if shared_time_unit(matched) and (bare := [each for each in matched if not each.time_unit]):
         require_same_count(bare, matched)
     return tuple(matched)
+
+
+def last_stamp(records: Sequence[Data]) -> float:
+    """The latest of all records, at which a trend is zero."""
+    return max(each[-1:].start for each in records)
+
+
+def is_nearly_even(records: Sequence[Data]) -> bool:
+    """Whether all steps are one sample time, but for a logger's jitter."""
+    steps = np.concatenate([[each.dt] if each.dt else np.diff(each.t) for each in records])
+    return bool(np.abs(steps / np.median(steps) - 1).max() <= JITTER)
 
 
 def stated_holds(records: Sequence[Data]) -> tuple[tuple[bool, ...], list[int]]:

@@ -19,6 +19,12 @@ def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
         raise FitError(f"{name} must be one of {listed}; got {value!r}")
 
 
+def check_switch(name: str, value: Any) -> bool | None:
+    """True, False, or None for "auto"."""
+    check_choice(name, value, ("auto", True, False))
+    return None if value == "auto" else value
+
+
 def check_count(name: str, value: Any, least: int, most: int) -> int:
     """A whole number from `least` to `most`."""
     if (

@@ -1,13 +1,20 @@
 """`fit_tf` and `fit_process`: continuous-time transfer functions."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from freerun.data.experiments import as_records
+from freerun.data.experiments import as_records, is_nearly_even
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import check_choice, check_count, check_knowledge, check_number
+from freerun.estimators.arguments import (
+    check_choice,
+    check_count,
+    check_knowledge,
+    check_number,
+    check_switch,
+)
 from freerun.estimators.linear import (
     Options,
     Ranges,
@@ -43,6 +50,9 @@ def fit_tf(
     cutoff: float | None = None,
     initial: Any = "auto",
     offset: bool | str = "auto",
+    trend: bool | str = "auto",
+    stable: bool | str = "auto",
+    plain: bool = False,
     start: Values = None,
     fixed: Values = None,
     bounds: Ranges = None,
@@ -62,18 +72,36 @@ def fit_tf(
     `bounds` are by parameter name, and also take "gain" and "delay". The errors allow for coloured
     residuals unless `covariance` is "white". `loss` "huber", "soft_l1" or "cauchy" gives outliers
     less say.
+
+    Left alone, the record decides on a `noise` model, a `trend`, and whether the model is `stable`.
+    `plain=True`, which a named method implies, is least squares on the free run and no more.
     """
     records = as_records(data)
     check_choice("method", method, METHODS)
     check_choice("shared_poles", shared_poles, (False, True))
     naming = Naming(records[0].inputs, records[0].outputs, shared=shared_poles)
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
+    plain = plain if method == "auto" else True
+    options = Options(
+        initial,
+        offset,
+        start,
+        fixed,
+        bounds,
+        max_iterations,
+        covariance,
+        loss,
+        trend,
+        stable,
+        plain,
+    )
     request = _request(
         records, naming, _shapes(naming, poles, zeros, delay), integrator, noise, options
     )
     request = _with_method(request, method, cutoff)
-    if method in ("rivc", "indirect"):
-        require_even(records, f'method="{method}"', "the default method does not")
+    if method == "indirect":
+        require_even(records, 'method="indirect"', "the default method does not")
+    if request.noise is not None:
+        _require_nearly_even(records)
     return build_fit(estimate_continuous(records, request), records)
 
 
@@ -87,6 +115,9 @@ def fit_process(
     noise: tuple[int, int] | str | None = None,
     initial: Any = "auto",
     offset: bool | str = "auto",
+    trend: bool | str = "auto",
+    stable: bool | str = "auto",
+    plain: bool = False,
     start: Values = None,
     fixed: Values = None,
     bounds: Ranges = None,
@@ -106,10 +137,24 @@ def fit_process(
     orders = [
         [check_count("order", n, 1, 2) for n in row] for row in by_path("order", order, naming)
     ]
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
+    options = Options(
+        initial,
+        offset,
+        start,
+        fixed,
+        bounds,
+        max_iterations,
+        covariance,
+        loss,
+        trend,
+        stable,
+        plain,
+    )
     request = _request(
         records, naming, _shapes(naming, orders, int(zero), delay), integrator, noise, options
     )
+    if request.noise is not None:
+        _require_nearly_even(records)
     return build_fit(estimate_continuous(records, request), records)
 
 
@@ -153,9 +198,11 @@ def _request(
         raise FitError(
             f"shared_poles needs one number of poles for all paths; got {sorted(orders)}"
         )
-    noise = _check_noise(noise)
-    names = _parameter_names(naming, shapes, integrator, noise, options.offset is not False)
-    knowledge = check_knowledge(names, options.start, options.fixed, options.bounds)
+    noise_is_open, noise = noise is None, check_noise(noise)
+    options = _with_drift(options, naming) if integrator else options
+    names = _parameter_names(naming, shapes, integrator, noise, options)
+    start = _without_noise(options.start) if not isinstance(noise, tuple) else options.start
+    knowledge = check_knowledge(names, start, options.fixed, options.bounds)
     known = {*knowledge.start, *knowledge.fixed, *knowledge.bounds}
     for o, row in enumerate(shapes):
         for i, shape in enumerate(row):
@@ -171,14 +218,36 @@ def _request(
     require_one_hold(records)
     require_enough(records, naming, shapes, len(knowledge.fixed) + integrator)
     request = Request(naming, tuple(map(tuple, shapes)), knowledge, integrator, noise)
-    if noise is not None:
-        require_even(
-            records, "a noise model", "leave noise out, and the errors still allow for its colour"
+    return with_options(replace(request, noise_is_open=noise_is_open), options, len(records))
+
+
+def _with_drift(options: Options, naming: Naming) -> Options:
+    """With an integrator the trend is the drift, which comes with the offset."""
+    trend = check_switch("trend", options.trend)
+    if trend and options.offset is False:
+        raise FitError("with an integrator the trend is the offset's drift, so it needs the offset")
+    if trend is False and options.offset is not False and isinstance(options.fixed, Mapping | None):
+        drifts = {naming.output("drift", o): 0.0 for o in range(len(naming.outputs))}
+        return replace(options, fixed=drifts | dict(options.fixed or {}))
+    return replace(options, offset=True) if trend else options
+
+
+def _without_noise(start: Any) -> Any:
+    """Another fit's parameters serve as a start, though that fit may have chosen a noise model."""
+    if not isinstance(start, Mapping):
+        return start
+    return {k: v for k, v in start.items() if not re.fullmatch(r"(ar|ma)\d+(\[.*\])?", str(k))}
+
+
+def _require_nearly_even(records: Sequence[Data]) -> None:
+    if not is_nearly_even(records):
+        raise DataError(
+            "a noise model needs even stamps, but for jitter, with one sample time in all records; "
+            "put NaN where samples are missing, or leave noise out"
         )
-    return with_options(request, options, len(records))
 
 
-def _check_noise(noise: Any) -> tuple[int, int] | str | None:
+def check_noise(noise: Any) -> tuple[int, int] | str | None:
     """None, "auto", or a pair of orders."""
     if noise is None or (isinstance(noise, str) and noise == "auto"):
         return noise
@@ -189,7 +258,7 @@ def _check_noise(noise: Any) -> tuple[int, int] | str | None:
 
 
 def _parameter_names(
-    naming: Naming, shapes: list[list[Shape]], integrator: bool, noise: Any, offset: bool
+    naming: Naming, shapes: list[list[Shape]], integrator: bool, noise: Any, options: Options
 ) -> list[str]:
     names = []
     for o, row in enumerate(shapes):
@@ -197,9 +266,10 @@ def _parameter_names(
             names += naming.denominator(shape.poles - integrator, o, i)[::-1]
             names += naming.numerator(shape.zeros, o, i)[::-1]
             names += [naming.path("gain", o, i), naming.path("delay", o, i)]
-        names += [
-            naming.output(kind, o) for kind in ("offset", "drift")[: offset * (1 + integrator)]
-        ]
+        if options.offset is not False:
+            names += [naming.output(kind, o) for kind in ("offset", "drift")[: 1 + integrator]]
+        if options.trend is not False and not integrator:
+            names.append(naming.output("trend", o))
         names += naming.noise(noise, o) if isinstance(noise, tuple) else []
     return list(dict.fromkeys(names))
 

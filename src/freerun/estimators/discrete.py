@@ -10,7 +10,7 @@ from typing import Any
 
 from freerun.data.experiments import as_records
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import check_choice, check_count, check_knowledge
+from freerun.estimators.arguments import check_choice, check_count, check_knowledge, check_switch
 from freerun.estimators.linear import (
     Options,
     Ranges,
@@ -52,6 +52,9 @@ def fit_arx(
     *,
     initial: str = "auto",
     offset: bool | str = "auto",
+    trend: bool | str = "auto",
+    stable: bool | str = "auto",
+    plain: bool = False,
     start: Values = None,
     fixed: Values = None,
     bounds: Ranges = None,
@@ -60,7 +63,19 @@ def fit_arx(
     covariance: str = "coloured",
 ) -> Fit:
     """Fit A y = B u[n - nk] + e by least squares on its one-step errors."""
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
+    options = Options(
+        initial,
+        offset,
+        start,
+        fixed,
+        bounds,
+        max_iterations,
+        covariance,
+        loss,
+        trend,
+        stable,
+        plain,
+    )
     return _fit(data, _Orders(nb, nk, na=na), "auto", options)
 
 
@@ -73,6 +88,9 @@ def fit_armax(
     *,
     initial: str = "auto",
     offset: bool | str = "auto",
+    trend: bool | str = "auto",
+    stable: bool | str = "auto",
+    plain: bool = False,
     start: Values = None,
     fixed: Values = None,
     bounds: Ranges = None,
@@ -81,7 +99,19 @@ def fit_armax(
     covariance: str = "coloured",
 ) -> Fit:
     """Fit A y = B u[n - nk] + C e by its prediction errors."""
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
+    options = Options(
+        initial,
+        offset,
+        start,
+        fixed,
+        bounds,
+        max_iterations,
+        covariance,
+        loss,
+        trend,
+        stable,
+        plain,
+    )
     return _fit(data, _Orders(nb, nk, na=na, nc=nc), "auto", options)
 
 
@@ -94,6 +124,9 @@ def fit_oe(
     method: str = "auto",
     initial: Any = "auto",
     offset: bool | str = "auto",
+    trend: bool | str = "auto",
+    stable: bool | str = "auto",
+    plain: bool = False,
     start: Values = None,
     fixed: Values = None,
     bounds: Ranges = None,
@@ -107,7 +140,19 @@ def fit_oe(
     (Gauss-Newton) run from discrete first estimates alone, or from `start`.
     """
     check_choice("method", method, ("auto", "sriv", "pem"))
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
+    options = Options(
+        initial,
+        offset,
+        start,
+        fixed,
+        bounds,
+        max_iterations,
+        covariance,
+        loss,
+        trend,
+        stable,
+        plain,
+    )
     return _fit(data, _Orders(nb, nk, nf=nf), method, options)
 
 
@@ -122,6 +167,9 @@ def fit_bj(
     method: str = "auto",
     initial: Any = "auto",
     offset: bool | str = "auto",
+    trend: bool | str = "auto",
+    stable: bool | str = "auto",
+    plain: bool = False,
     start: Values = None,
     fixed: Values = None,
     bounds: Ranges = None,
@@ -134,7 +182,19 @@ def fit_bj(
     `nd="auto"` chooses that order by AIC. `method` is as for `fit_oe`, with "riv" for "sriv".
     """
     check_choice("method", method, ("auto", "riv", "pem"))
-    options = Options(initial, offset, start, fixed, bounds, max_iterations, covariance, loss)
+    options = Options(
+        initial,
+        offset,
+        start,
+        fixed,
+        bounds,
+        max_iterations,
+        covariance,
+        loss,
+        trend,
+        stable,
+        plain,
+    )
     return _fit(data, _Orders(nb, nk, nc=nc, nd=nd, nf=nf), method, options)
 
 
@@ -154,9 +214,11 @@ def _fit(data: Records, orders: _Orders, method: str, options: Options) -> Fit:
     nc = check_count("nc", orders.nc, 0, MOST_NOISE_ORDER)
     by_aic = isinstance(orders.nd, str) and orders.nd == "auto"
     nd = 0 if by_aic else check_count('nd, unless it is "auto",', orders.nd, 0, MOST_NOISE_ORDER)
-    names = _parameter_names(
-        naming, shapes, {"a": na, "c": nc, "d": nd}, options.offset is not False
-    )
+    if method != "auto":
+        options = replace(options, plain=True)
+    if not naming.inputs and check_switch("trend", options.trend) is None:
+        options = replace(options, trend=False)  # with no plant, a drift is what is being modelled
+    names = _parameter_names(naming, shapes, {"a": na, "c": nc, "d": nd}, options)
     knowledge = check_knowledge(names, options.start, options.fixed, options.bounds)
     require_enough(records, naming, shapes, len(knowledge.fixed) - na - nc - nd)
     if regression:
@@ -188,7 +250,7 @@ def _shapes(naming: Naming, orders: _Orders, dt: float, samples: int) -> list[li
 
 
 def _parameter_names(
-    naming: Naming, shapes: list[list[Shape]], orders: dict[str, int], offset: bool
+    naming: Naming, shapes: list[list[Shape]], orders: dict[str, int], options: Options
 ) -> list[str]:
     names = []
     for o, row in enumerate(shapes):
@@ -198,5 +260,7 @@ def _parameter_names(
             )
         for letter, order in orders.items():
             names += naming.series(letter, order, o)
-        names += [naming.output("offset", o)] * offset
+        names += [
+            naming.output(k, o) for k in ("offset", "trend") if getattr(options, k) is not False
+        ]
     return names

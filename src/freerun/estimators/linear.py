@@ -8,7 +8,7 @@ import numpy as np
 
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count
+from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count, check_switch
 from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
 from freerun.models.system import initial_values
@@ -33,11 +33,15 @@ class Options:
     max_iterations: int
     covariance: str
     loss: str
+    trend: Any
+    stable: Any
+    plain: Any
 
 
 def with_options(request: Request, options: Options, records: int) -> Request:
     """The request with the checked options, other than what is known by name."""
-    check_choice("offset", options.offset, ("auto", True, False))
+    check_choice("plain", options.plain, (False, True))
+    trend = check_switch("trend", options.trend)
     check_choice("loss", options.loss, LOSSES)
     check_choice("covariance", options.covariance, ("coloured", "white"))
     if isinstance(options.initial, str):
@@ -48,7 +52,11 @@ def with_options(request: Request, options: Options, records: int) -> Request:
         request = replace(request, initial="given", values=values)
     return replace(
         request,
-        offset=None if options.offset == "auto" else options.offset,
+        offset=check_switch("offset", options.offset),
+        trend=False if request.integrator or (options.plain and trend is None) else trend,
+        stable=check_switch("stable", options.stable),
+        plain=options.plain,
+        noise_is_open=request.noise_is_open and not options.plain,
         max_iterations=check_count("max_iterations", options.max_iterations, 0, MOST_ITERATIONS),
         loss=options.loss,
         white=options.covariance == "white",

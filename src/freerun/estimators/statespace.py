@@ -6,7 +6,7 @@ from typing import Any
 from freerun.data.experiments import as_records
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count
+from freerun.estimators.arguments import MOST_ITERATIONS, check_choice, check_count, check_switch
 from freerun.estimators.linear import require_even, require_movement, require_one_hold
 from freerun.linear.subspace.engine import Request, estimate_state_space
 from freerun.numerics.robust import LOSSES
@@ -23,6 +23,9 @@ def fit_ss(
     feedthrough: bool | str = "auto",
     initial: Any = "auto",
     offset: bool | str = "auto",
+    trend: bool | str = "auto",
+    stable: bool | str = "auto",
+    plain: bool = False,
     start: Any = None,
     fixed: Any = None,
     bounds: Any = None,
@@ -35,15 +38,15 @@ def fit_ss(
     A subspace estimate is refined on the free-run error. `order` is the number of states, or "auto"
     for the fewest that the data support. `feedthrough` (d) and `offset` are True, False or "auto";
     `initial` is "auto", "zero", "steady" or "estimate". The poles and their errors are in `derived`
-    and `modes()`. The errors allow for coloured residuals unless `covariance` is "white". `loss`
-    is as for `fit_tf`.
+    and `modes()`. The errors allow for coloured residuals unless `covariance` is "white". `loss`,
+    `trend`, `stable` and `plain` are as for `fit_tf`.
 
     The fit chooses its own states, so it takes no `start`, `fixed`, `bounds` or initial values.
     """
     records = as_records(data)
     check_choice("continuous", continuous, (False, True))
-    check_choice("feedthrough", feedthrough, ("auto", True, False))
-    check_choice("offset", offset, ("auto", True, False))
+    check_choice("plain", plain, (False, True))
+    trending = check_switch("trend", trend)
     check_choice("covariance", covariance, ("coloured", "white"))
     check_choice("loss", loss, LOSSES)
     for name, given in (("start", start), ("fixed", fixed), ("bounds", bounds)):
@@ -63,11 +66,14 @@ def fit_ss(
         None if automatic else check_count('order, unless it is "auto",', order, 1, MOST_STATES),
         continuous,
         initial,
-        None if offset == "auto" else bool(offset),
-        None if feedthrough == "auto" else bool(feedthrough),
+        check_switch("offset", offset),
+        check_switch("feedthrough", feedthrough),
         check_count("max_iterations", max_iterations, 0, MOST_ITERATIONS),
         covariance == "white",
         loss,
+        bool(trending) if plain else trending,
+        check_switch("stable", stable),
+        plain,
     )
     _check_records(records, request)
     return build_fit(estimate_state_space(records, request), records)

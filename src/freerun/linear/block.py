@@ -11,15 +11,18 @@ from freerun.errors import FitError
 from freerun.linear.chart import Chart
 from freerun.linear.constrained import Limits
 from freerun.linear.cost.problem import Problem
-from freerun.linear.cost.runs import Run
+from freerun.linear.cost.runs import Run, Series
 from freerun.linear.cost.structure import Path, Structure
-from freerun.linear.noise_model import against_feedback, noise_orders, with_noise_model
+from freerun.linear.disturbance import with_disturbances
+from freerun.linear.initial_prior import with_prior
+from freerun.linear.noise_model import noise_orders, with_noise_model
 from freerun.linear.request import Request
+from freerun.linear.restraint import restrained
 from freerun.linear.search.instrumental import mirrored, with_cutoff
-from freerun.linear.search.leash import on_a_leash
 from freerun.linear.search.moves import cutoffs_for
 from freerun.linear.search.rules import Found, candidate_rules
 from freerun.linear.search.strategy import best_fit
+from freerun.stats.disturbance import feedback_note
 
 # An estimated delay leaves at least the rest of the longest record to show the response.
 LONGEST_DELAY = 0.75
@@ -45,8 +48,6 @@ class Outcome:
 class Block:
     """One output, or all of them when they share their poles."""
 
-    guards_against_feedback = True
-
     def __init__(
         self, request: Request, runs: Sequence[Run], outputs: tuple[int, ...], unit: float
     ) -> None:
@@ -57,10 +58,14 @@ class Block:
             order = request.shapes[0][0].poles if request.naming.shared else order
             self.runs = tuple(pinned(run, order) for run in self.runs)
         known = {*request.knowledge.fixed, *request.knowledge.bounds, *request.knowledge.start}
-        names = [request.naming.output(kind, o) for kind in ("offset", "drift") for o in outputs]
-        offset = True if known.intersection(names) else request.offset
+        offset, self.trend = (
+            True
+            if any(request.naming.output(k, o) in known for k in kinds for o in outputs)
+            else said
+            for kinds, said in ((("offset", "drift"), request.offset), (("trend",), request.trend))
+        )
         initial = "estimate" if request.initial == "measured" else request.initial
-        self.rules = candidate_rules(self.runs, initial, offset)
+        self.rules = candidate_rules(self.runs, initial, offset, bool(self.trend))
 
     def problem(self, ramped: tuple[bool, ...]) -> Problem:
         """Under the most general rule, without a noise model."""
@@ -85,7 +90,9 @@ class Block:
         if len(self.outputs) > 1:
             values = zip(*([y.values for y in run.outputs] for run in self.runs), strict=True)
             weights = [1 / (float(np.concatenate(each).var()) or 1.0) for each in values]
-        return Problem(structure, self.runs, tuple(weights), (0.0,) * len(weights))
+        return Problem(
+            structure, self.runs, tuple(weights), (0.0,) * len(weights), stable=request.stable
+        )
 
     def chart(self, problem: Problem) -> Chart:
         """With a path's gain as a parameter wherever the user names it."""
@@ -100,18 +107,9 @@ class Block:
 
     def search(self, ramped: tuple[bool, ...]) -> list[Found]:
         """The best minima without limits or a noise model, best first."""
-        problem = self.problem(ramped)
-
-        def best(runs: tuple[Run, ...]) -> list[Found]:
-            minima = best_fit(problem.on(runs), self.rules)
-            if not math.isfinite(minima[0].cost):
-                raise FitError(
-                    "no model of this structure can be run on the data; check their scale"
-                )
-            return minima
-
-        minima = on_a_leash(best, self.runs, lambda minima: minima[0].residuals)
-        self.runs = minima[0].problem.runs
+        minima = best_fit(self.problem(ramped), self.rules)
+        if not math.isfinite(minima[0].cost):
+            raise FitError("no model of this structure can be run on the data; check their scale")
         return minima
 
     def finish(self, minima: list[Found]) -> Outcome:
@@ -126,17 +124,24 @@ class Block:
         found = minima[0].finished(request.max_iterations)
         if len(self.outputs) > 1:
             found = _reweighted(found).finished(request.max_iterations)
+        decision = with_disturbances(request, self.rules, self.trend, [found, *minima[1:]])
+        if decision.fitted is not found:
+            found, notes, rivals = decision.fitted, decision.fitted.notes, ()
+            found = found.finished(request.max_iterations)
+        if decision.fed_back:
+            notes += (feedback_note([request.naming.inputs[i] for i in decision.fed_back]),)
         if request.noise is not None:
+            trend = found.problem.structure.rule.trend
+            rules = [replace(rule, trend=trend) for rule in self.rules]
             found = with_noise_model(
-                request, self.rules, found, noise_orders(request, found), minima[1:]
+                request, rules, found, noise_orders(request, found), minima[1:]
             )
-        elif self.guards_against_feedback and not (found.is_exact or found.is_white):
-            found, feedback = against_feedback(request, self.rules, found)
-            notes += feedback
-        outcome = self.limited(found, minima[1:])
+        if not request.plain:
+            found = restrained(found, request.max_iterations)
+        outcome = self.limited(with_prior(request, found), minima[1:])
         # Limits or a noise model judge the other minima anew.
         judged = outcome.limits or any(found.problem.structure.noise)
-        return replace(outcome, notes=notes, rivals=() if judged else rivals)
+        return replace(_released(outcome), notes=notes, rivals=() if judged else rivals)
 
     def started(self, found: Found) -> Array:
         """Its theta, with the user's start in place."""
@@ -190,7 +195,28 @@ class Block:
 
 def unrestricted(problem: Problem) -> Problem:
     """For a user who says where the poles are, and need not be kept to stable ones."""
-    return problem if problem.structure.anchored else problem.altered(growth="mild")
+    is_settled = problem.structure.anchored or problem.stable
+    return problem if is_settled else problem.altered(growth="mild")
+
+
+def _released(outcome: Outcome) -> Outcome:
+    """A noise model that was held was estimated all the same, and has errors of its own."""
+    found = outcome.found
+    if found.problem.held_noise is None:
+        return outcome
+    problem = replace(found.problem, noise_is_free=True, held_noise=None)
+    local = problem.linearise(found.theta)
+    if problem.structure.rule.offset and not outcome.limits:
+        # Noise that wanders says little of the offset, which is then left to the free run.
+        theta, residuals = local.point.copy(), problem.residuals(local.point)
+        outputs = [y for run in problem.runs for y in run.outputs]
+        errors, count = list(map(Series.measured, outputs, residuals)), len(problem.weights)
+        theta[problem.layout.offset] += [
+            np.concatenate(errors[o::count]).mean() for o in range(count)
+        ]
+        local = replace(local, point=theta)
+    solution = replace(found.solution, local=local)
+    return replace(outcome, found=Found(problem, solution, final=True))
 
 
 def pinned(run: Run, count: int) -> Run:

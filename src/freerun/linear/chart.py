@@ -50,8 +50,9 @@ class Chart:
         for o, output in enumerate(self.outputs):
             if structure.rule.offset:
                 found[naming.output("offset", output)] = layout.offset.start + o
-                if structure.integrator:
-                    found[naming.output("drift", output)] = layout.drift.start + o
+            if structure.has_slope:
+                slope = "drift" if structure.integrator else "trend"
+                found[naming.output(slope, output)] = layout.drift.start + o
             slots = np.r_[layout.ar[o], layout.ma[o]].tolist() if any(structure.noise) else []
             found |= dict(zip(naming.noise(structure.noise, output), slots, strict=True))
         return found

@@ -11,16 +11,17 @@ from freerun.data.experiments import stated_holds
 from freerun.data.record import Data
 from freerun.linear.block import Block, Outcome
 from freerun.linear.cost.problem import Problem
-from freerun.linear.cost.runs import Run, time_unit_for
+from freerun.linear.cost.runs import runs_of, time_unit_for
 from freerun.linear.discrete.indirect import indirect_outcomes
 from freerun.linear.named import by_name
 from freerun.linear.report.assemble import assemble
 from freerun.linear.request import Request
 from freerun.linear.search.robust import SEARCHES, weighting_for
-from freerun.linear.search.rules import CLEARLY, Found, inflation, price
+from freerun.linear.search.rules import Found, evidence
 from freerun.linear.search.verdict import is_certain
 from freerun.models.estimate import Estimate
 from freerun.numerics.interrupts import interruptible
+from freerun.stats.significance import HOLD_PRICE
 
 Ramped = tuple[bool, ...]
 Minima = list[list[Found]]  # by block, best first
@@ -30,7 +31,7 @@ Minima = list[list[Found]]  # by block, best first
 def estimate_continuous(records: Sequence[Data], request: Request) -> Estimate:
     """The engine behind `fit_tf` and `fit_process`."""
     unit = time_unit_for(records)
-    runs = [Run.of(record, unit) for record in records]
+    runs = runs_of(records, unit)
     outputs = tuple(range(len(request.shapes)))
     groups = [outputs] if request.naming.shared else [(o,) for o in outputs]
     blocks = [Block(request, runs, group, unit) for group in groups]
@@ -70,16 +71,19 @@ def _least_squares(
 def _decided(
     blocks: Sequence[Block], ramped: Ramped, undecided: list[int]
 ) -> tuple[list[tuple[Problem, Array]], Ramped]:
-    """No textbook method chooses its hold, rule or delays; the default search does that for it."""
+    """No textbook method chooses its hold, rule, delays or stability; the default search does."""
     problems = [block.problem(ramped) for block in blocks]
     is_open = any(len(block.rules) > 1 for block in blocks)
     if not (undecided or is_open or any(each.structure.has_free_delay for each in problems)):
         return [(problem, problem.blank()) for problem in problems], ramped
     ramped, minima = _choose_hold(blocks, ramped, undecided)
-    return [
-        (block.problem(ramped).under(each[0].problem.structure.rule), each[0].theta)
-        for block, each in zip(blocks, minima, strict=True)
-    ], ramped
+    starts = []
+    for block, (found, *_) in zip(blocks, minima, strict=True):
+        problem = block.problem(ramped).under(found.problem.structure.rule)
+        if problem.stable is None and not found.problem.growth(found.theta) > 0:
+            problem = replace(problem, stable=True)
+        starts.append((problem, found.theta))
+    return starts, ramped
 
 
 def _choose_hold(
@@ -120,7 +124,6 @@ def _advantage(old: Found, new: Found) -> float:
     """Of the new fit, where 1 is a clear one."""
     if not math.isfinite(new.cost):
         return -math.inf
-    if new.problem.has_trend(new.theta) and not old.problem.has_trend(old.theta):
+    if new.problem.has_slow_pole(new.theta) and not old.problem.has_slow_pole(old.theta):
         return -math.inf  # the gain is a drift's, and not the hold's
-    colour = inflation(min(old, new, key=lambda each: each.cost).errors)
-    return math.log(old.cost / new.cost) / price(old.problem.count, CLEARLY, colour)
+    return evidence(old, new) / HOLD_PRICE

@@ -1,8 +1,11 @@
 """A textbook method from end to end: its first estimate, its iteration, and its outcome."""
 
+from dataclasses import replace
+
 from freerun.arrays import Array
 from freerun.linear.block import Block, Outcome
 from freerun.linear.cost.problem import Problem
+from freerun.linear.initial_prior import with_prior
 from freerun.linear.noise_model import noise_orders
 from freerun.linear.search import colour, methods
 from freerun.linear.search.instrumental import mirrored
@@ -24,17 +27,30 @@ def by_name(block: Block, problem: Problem, theta: Array) -> Outcome:
         instrumental = method == "iv-svf"
         cutoff = _cutoff(block, next(short_views(problem)), theta, instrumental)
         found = methods.evaluated(problem, methods.svf(problem, theta, cutoff, instrumental))
-        return Outcome(found := methods.runnable(found), block.chart(found.problem))
+        return _as_it_stands(block, found)
     theta = _first_estimate(block, problem, theta, settle=method != "srivc")
     if request.noise is not None or method == "rivc":
         stable = mirrored(problem, theta)
         orders = noise_orders(request, methods.evaluated(problem, stable))
         problem, theta = colour.with_noise(problem, stable, orders)
     if method == "oe":
+        # A start that is unstable says that the plant is, unless the user has said otherwise.
+        if request.stable or (problem.stable and not problem.growth(theta) > 0):
+            problem, theta = problem.altered(growth="stable"), mirrored(problem, theta)
+        elif not problem.can_run(theta):
+            problem = methods.runnable(methods.evaluated(problem, theta)).problem
         found = Found(problem, problem.refine(theta, request.max_iterations))
-        return block.limited(found, [], from_grid=False)
-    found = methods.runnable(methods.srivc(problem, theta, request.max_iterations))
-    return Outcome(found, block.chart(found.problem))
+        return block.limited(with_prior(request, found), [], from_grid=False)
+    return _as_it_stands(block, methods.srivc(problem, theta, request.max_iterations))
+
+
+def _as_it_stands(block: Block, found: Found) -> Outcome:
+    """But with growing modes reflected, where the model has to be stable."""
+    problem = found.problem
+    if problem.stable and problem.growth(found.theta) > 0:
+        local = problem.linearise(mirrored(problem, found.theta))
+        found = Found(problem, replace(found.solution, local=local))
+    return Outcome(found := methods.runnable(found), block.chart(found.problem))
 
 
 def _cutoff(block: Block, problem: Problem, theta: Array, instrumental: bool) -> float:

@@ -1,17 +1,16 @@
-"""A plant and its noise model fitted together: on request, or because feedback calls for it."""
+"""A plant and its noise model fitted together, on request."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from freerun.linear.cost.structure import Rule
 from freerun.linear.request import Request
-from freerun.linear.search import colour, methods
+from freerun.linear.search import colour
 from freerun.linear.search.instability import unstable_if_better
 from freerun.linear.search.instrumental import mirrored
 from freerun.linear.search.minima import Search
 from freerun.linear.search.rules import Found, choose_rule
-from freerun.linear.search.verdict import is_certain, is_white_at_every_scale, only_noise
 from freerun.linear.search.views import SEARCHED, VIEW, beginning, carried_over
+from freerun.stats.significance import is_white_at_every_scale
 
 
 def noise_orders(request: Request, found: Found) -> tuple[int, int]:
@@ -51,7 +50,7 @@ def with_noise_model(
         for start in (hints[0], *(each.theta for each in others)):
             search.offer(colour.with_noise(problem, mirrored(problem, start), orders)[1])
         if problem.size <= SEARCHED:
-            frozen = Search(replace(problem, noise_is_free=False), search.best.point).run()
+            frozen = Search(problem.holding(problem.noises(search.best.point))).run()
             search.offer(frozen.best.point)
             hints += frozen.unstable
     rules = [r for r in rules if r.has_states or not problem.structure.anchored]
@@ -60,32 +59,3 @@ def with_noise_model(
     if problem.structure.growth == "stable" and others is not None:
         best = unstable_if_better(best, [h for h in hints if mirrored(problem, h) is not h], rules)
     return colour.invertible(best.finished(request.max_iterations))
-
-
-def against_feedback(
-    request: Request, rules: Sequence[Rule], found: Found
-) -> tuple[Found, tuple[str, ...]]:
-    """Coloured noise that the input responds to biases a free-run fit."""
-    problem = found.problem
-    inputs = [request.naming.inputs[i] for i in colour.fed_back(problem, found.errors)]
-    if not inputs:
-        return found, ()
-    cause = f"the output's noise shows in later values of {', '.join(inputs)}, as in a closed loop"
-    if any(run.stamps.t is not None for run in problem.runs):
-        return found, (f"{cause}, which may bias the fit; a noise model needs even stamps",)
-    single = len(problem.structure.orders) == 1
-    coloured = with_noise_model(
-        request, rules, found, noise_orders(request, found), [] if single else None
-    )
-    plant = coloured.problem.altered(noise=(0, 0))
-    better = methods.evaluated(plant, coloured.theta[: plant.layout.size])
-    if (orders := noise_orders(request, better)) != coloured.problem.structure.noise:
-        coloured = with_noise_model(request, rules, better, orders, None)
-    if is_certain(coloured.problem, coloured.local) and only_noise(
-        coloured.problem, coloured.errors
-    ):
-        return coloured, (f"{cause}; a noise model was fitted, so that this causes no bias",)
-    return found, (
-        f"{cause}, or the model is too simple. This is the best free run; "
-        'under feedback, more poles with noise="auto" would avoid a bias',
-    )

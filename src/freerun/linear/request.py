@@ -20,7 +20,10 @@ class Shape:
 
 @dataclass(frozen=True)
 class Request:
-    """`initial` is a rule's name, or "given" with `values` by record and name."""
+    """`initial` is a rule's name, or "given" with `values` by record and name.
+
+    An `offset`, `trend` or `stable` of None is left to the record.
+    """
 
     naming: Naming
     shapes: tuple[tuple[Shape, ...], ...]  # by output and input
@@ -32,6 +35,10 @@ class Request:
     initial: str = "auto"
     values: tuple[dict[str, float], ...] = ()
     offset: bool | None = None
+    trend: bool | None = None
+    stable: bool | None = None
+    plain: bool = False
+    noise_is_open: bool = False  # whether the record decides on a noise model
     max_iterations: int = 100
     past_outputs: int = 0  # the order of A, in A y = B u + C e
     known_ma: int | None = None  # under noise="auto", an MA order that is not to be chosen

@@ -28,6 +28,11 @@ class Arma:
     ar: Array
     ma: Array
 
+    def wandering(self, pole: float, zero: float) -> "Arma":
+        """With one more of each, which for a pole near 1 adds a level that wanders."""
+        ar, ma = np.append(1.0, self.ar), np.append(1.0, self.ma)
+        return Arma(np.convolve(ar, [1.0, -pole])[1:], np.convolve(ma, [1.0, -zero])[1:])
+
     def forecast(self, values: Array, horizon: int) -> Array:
         """Each value predicted from those at least `horizon` samples earlier; NaN is missing."""
         predictor = Predictor(self, LANES)
@@ -45,6 +50,9 @@ class Arma:
             if len(later) == len(block):
                 predictor.whiten(rows, 1.0 - np.isnan(block), ahead, later)
         return forecasts[: len(values)]
+
+
+WHITE_NOISE = Arma(np.zeros(0), np.zeros(0))
 
 
 class Predictor:

@@ -105,14 +105,8 @@ class Ratio:
             bank = Bank(*self._generator(), stamps, Drive(u[:, place[1]], ramped), self.delay)
             add_output(output[:, place[0]], bank, self._weights())
 
-    def add_unforced(
-        self, output: Array, stamps: Stamps, level: float, initial: str | Array
-    ) -> None:
-        """Add the response to an input that stays at `level`.
-
-        `initial` is "steady", or the path's output and its derivatives at the first stamp (its
-        first outputs when discrete).
-        """
+    def settled_values(self, level: float) -> Array:
+        """The initial values, and two more, of a path that has settled at this input."""
         settled = np.zeros(self.order + 2)
         if level:
             gain, integrators = self.steady_state()
@@ -121,11 +115,25 @@ class Ratio:
                     "a model with two integrators has no steady state at a non-zero input; "
                     'use initial="zero"'
                 )
-            clock = Stamps(stamps.size, 1.0) if self.discrete else stamps
-            output += gain * level * (clock.times(0, stamps.size) if integrators else 1.0)
             settled[integrators] = gain * level
             if self.discrete:
                 settled[:] = gain * level * np.arange(self.order + 2) ** integrators
+        return settled
+
+    def add_unforced(
+        self, output: Array, stamps: Stamps, level: float, initial: str | Array
+    ) -> None:
+        """Add the response to an input that stays at `level`.
+
+        `initial` is "steady", or the path's output and its derivatives at the first stamp (its
+        first outputs when discrete).
+        """
+        settled = self.settled_values(level)
+        if settled[0]:
+            output += settled[0]
+        elif settled[1]:
+            clock = Stamps(stamps.size, 1.0) if self.discrete else stamps
+            output += settled[1] * clock.times(0, stamps.size)
         if not isinstance(initial, str) and self.order:
             values = initial - settled[: self.order]
             if self.about_one:

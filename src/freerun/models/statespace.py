@@ -90,7 +90,7 @@ class StateSpace(LinearSystem):
 
     def _response(self, u: Array, stamps: Stamps, ramped: Ramps, initial: Any) -> Array:
         system, size = self._system, len(self._system.a)
-        first = self._first_state(initial, u)
+        first = self.first_state(initial, u)
         response = np.zeros((len(u), len(system.c)))
         if stamps.t is None:
             recursion = _recursion(system, None if self._dt else stamps.dt, ramped)
@@ -104,7 +104,8 @@ class StateSpace(LinearSystem):
             add_output(response, bank, np.vstack((system.c.T, system.d.T[i : i + 1])))
         return response
 
-    def _first_state(self, initial: Any, u: Array) -> Array:
+    def first_state(self, initial: Any, u: Array) -> Array:
+        """What `initial` means for a run on the inputs `u`."""
         if not isinstance(initial, str):
             return np.array(list(initial_values(initial, self.state_names()).values()))
         check_rule(initial)

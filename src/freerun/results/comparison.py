@@ -21,18 +21,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """The first `warmup` samples of each record set the initial state, and are not scored."""
+    """`warmups` counts each record's first samples that set its state, and are not scored."""
 
     records: tuple[Data, ...]
     _runs: tuple[Array, ...]
     runner: Runner
-    warmup: int
+    warmups: tuple[int, ...]
     _is_fitted: ClassVar[bool] = False  # to these very records
 
     @property
     def has_data(self) -> bool:
         """False for a loaded fit, whose records have their names and sizes, but no samples."""
         return isinstance(self.records[0], Data)
+
+    @property
+    def warmup(self) -> int:
+        """The longest of `warmups`."""
+        return max(self.warmups)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -69,8 +74,10 @@ class Comparison:
     @cached_property
     def output_scores(self) -> tuple[Score, ...]:
         """The rows of `scores`, as plain values."""
-        measured = np.concatenate([record.y[self.warmup :] for record in self.records])
-        simulated = np.concatenate([run[self.warmup :] for run in self._runs])
+        measured, simulated = (
+            np.concatenate([x[first:] for x, first in zip(side, self.warmups, strict=True)])
+            for side in ([record.y for record in self.records], self._runs)
+        )
         return tuple(map(score, measured.T, simulated.T))
 
     @property
@@ -96,7 +103,14 @@ class Comparison:
         """Whether the residuals are white, and whether an input could still explain them."""
         from freerun.results.residuals import check_residuals
 
-        return check_residuals(self.runner, self.records, self._runs, self.warmup, self._is_fitted)
+        one_step = any(getattr(self.runner, "noise", ()))
+        runs = self._one_step_predictions() if one_step else self._runs
+        return check_residuals(
+            self.runner, self.records, runs, self.warmups, self._is_fitted, one_step
+        )
+
+    def _one_step_predictions(self) -> list[Array]:
+        raise NotImplementedError
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw the measurements, the model's run and the residuals, a column per record.
@@ -105,7 +119,7 @@ class Comparison:
         """
         from freerun.results.figures import comparison_figure
 
-        return comparison_figure(self.records, self._runs, self.run_label, self.warmup, ax)
+        return comparison_figure(self.records, self._runs, self.run_label, self.warmups, ax)
 
     def plot_correlations(self, ax: Any = None) -> "Figure":
         """Draw `checks`: a row per output, with its residuals against their past and each input."""

@@ -12,10 +12,13 @@ from freerun.data.record import Data
 from freerun.display.text import counted
 from freerun.models.equation import Equation
 from freerun.models.estimate import Estimate
+from freerun.models.system import LinearSystem
 from freerun.numerics.dense import invert_information
 from freerun.numerics.jit import kernel
 from freerun.numerics.robust import outliers
 
+# A pole this near to the edge of stability, as a share of its size, is on it but for rounding.
+ON_EDGE = 1e-12
 # A longer record is looked at through about this many of its samples.
 MOST_SAMPLES = 32_768
 # Errors below this share of the output's range are no fault, whatever their pattern.
@@ -66,7 +69,7 @@ class Survey(NamedTuple):
 
 def record_warnings(records: Sequence[Data], estimate: Estimate) -> tuple[str, ...]:
     """About the inputs, and then each output."""
-    messages = list(_collinear(records))
+    messages = [*_instability(estimate.runner.model), *_collinear(records)]
     for o, name in enumerate(records[0].outputs):
         surveys = []
         for index, (record, run) in enumerate(zip(records, estimate.simulated, strict=True)):
@@ -85,6 +88,19 @@ def record_warnings(records: Sequence[Data], estimate: Estimate) -> tuple[str, .
     if estimate.warnings and isinstance(estimate.runner.model, Equation):
         messages += _swamped(records, estimate)
     return tuple(messages)
+
+
+def _instability(model: object) -> Iterator[str]:
+    if isinstance(model, LinearSystem):
+        poles = np.asarray(model.poles, dtype=complex)
+        growing = poles[(np.abs(poles) - 1 if model.dt else poles.real) > ON_EDGE * np.abs(poles)]
+        for pole in growing[growing.imag >= 0].tolist():
+            where = f"{pole.real:.6g}" + (f" ± {pole.imag:.3g}j" if pole.imag else "")
+            yield (
+                f"the pole at {'z = ' if model.dt else ''}{where} is unstable, so a free run departs "
+                "from any record; judge the model by validate(data, horizon=...), or give "
+                "stable=True if the plant is stable"
+            )
 
 
 def _stride(record: Data) -> int:
@@ -208,11 +224,24 @@ def _unexplained(
     # A pole that takes up a drift leaves small errors, but is itself warned of.
     is_sizeable = survey.variance > (SIZEABLE * span) ** 2
     suspect = survey.memory > LINGERING and (is_sizeable or bool(estimate.warnings))
-    if suspect and _drift(record.y[:, output], record.u) > DRIFTING * span:
+    if (
+        suspect
+        and not _allows_drift(estimate, output)
+        and _drift(record.y[:, output], record.u) > DRIFTING * span
+    ):
         yield "has a drift that its inputs do not explain, which biases the gain and slow poles"
     is_still = (record.u[-1] == record.u[0]).all() and (record.u == record.u[0]).all()
     if alone and is_still and survey.variance > np.nanvar(y) / 2:
         yield "moves while the input is constant, which gives too little excitation"
+
+
+def _allows_drift(estimate: Estimate, output: int) -> bool:
+    """A trend or a noise model of the output's own takes it up, so that it causes no bias."""
+    noises = getattr(estimate.runner, "noise", ())
+    has_noise = bool(noises and noises[output]) and not getattr(
+        estimate.runner, "shared_noise", False
+    )
+    return has_noise or bool(estimate.trends and estimate.trends[output])
 
 
 def _is_a_curve(errors: Array) -> bool:

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 
 def comparison_figure(
-    records: Sequence[Data], runs: Sequence[Array], label: str, unscored: int, ax: Any
+    records: Sequence[Data], runs: Sequence[Array], label: str, warmups: Sequence[int], ax: Any
 ) -> "Figure":
     """For each record and output, the measurements under the model's run, then the residuals."""
     columns, unit = [], shared_time_unit(records)
-    for index, (record, run) in enumerate(zip(records, runs, strict=True)):
+    for index, (record, run, unscored) in enumerate(zip(records, runs, warmups, strict=True)):
         prefix = f"record {index}: " if len(records) > 1 else ""
         panels = []
         for name, measured, simulated in zip(record.outputs, record.y.T, run.T, strict=True):

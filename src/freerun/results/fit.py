@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.data.driving import input_record
+from freerun.data.extension import with_outputs
 from freerun.data.record import Data
 from freerun.errors import FitWarning
 from freerun.models.estimate import Estimate, Quantity
 from freerun.results.axis import fitted_axis, require_fitted_unit
 from freerun.results.comparison import Comparison
+from freerun.results.course import Courses
 from freerun.results.doubts import record_warnings
 from freerun.results.validation import Validation, validate
 
@@ -96,11 +100,23 @@ class Fit(Comparison):
     ) -> Array:
         """The response to a new input, `(samples, outputs)`, with the fitted offsets and hold.
 
+        A record that begins as a fitted one did retraces the fit, and one that goes on from its end
+        continues it. Otherwise a linear model has settled at the first input, unless it was fitted
+        with `initial="zero"`, and a formula starts where its first record began.
+
         Without `t`, time runs as in the first fitted record: from its start, and at its spacing
         unless `dt` is given. A model with no input then runs for as long as that record.
         """
         if isinstance(u, Data):
             require_fitted_unit(self.model, self.records, [u.restated(dt=dt, t=t)])
+            driving = input_record(u, dt=dt, t=t, hold=None, inputs=self.inputs)
+            known = self._courses.known_launch(with_outputs(driving, self.outputs, u), None)
+            if known and initial is None:
+                return self._courses.free_run(known)
+            if known and known.trend is not None:
+                return (
+                    self.runner.simulate(u, dt=dt, t=t, initial=initial) + known.trend[known.lead :]
+                )
         elif t is None:
             dt, t = fitted_axis(self, u, dt)
         elif np.asarray(t).dtype.kind in "mMO":
@@ -114,10 +130,19 @@ class Fit(Comparison):
     ) -> Validation:
         """Score the free run, or the `horizon`-step prediction, on other data.
 
-        Channels are matched by name, and no parameter is refitted. With `warmup=k` the initial
-        state comes from the first k samples of each record alone, which are not scored.
+        Channels are matched by name, and nothing is fitted to a sample that is scored. A record
+        that begins as a fitted one did, or goes on from one, starts as in `simulate`. Any other
+        takes its state from a short warm-up, which is not scored; `warmup=k` makes that k samples.
         """
-        return validate(self.runner, self.records, data, horizon, warmup)
+        return validate(self._courses, self.records, data, horizon, warmup)
+
+    @cached_property
+    def _courses(self) -> Courses:
+        return Courses(self.runner, self._estimate.trends, self.records, self._runs)
+
+    def _one_step_predictions(self) -> list[Array]:
+        launches = (self._courses.retracing(*each) for each in enumerate(self.records))
+        return [launch.run(self.runner, 1) for launch in launches]
 
     def summary(self) -> str:
         """The model, its parameters with their errors, its scores and its health, as text."""
@@ -181,7 +206,7 @@ def build_fit(estimate: Estimate, records: Sequence[Data]) -> Fit:
         estimate = replace(estimate, warnings=tuple(dict.fromkeys(estimate.warnings + doubts)))
     for message in estimate.warnings:
         warnings.warn(message, FitWarning, stacklevel=_frames_inside_library() + 1)
-    return Fit(tuple(records), estimate.simulated, estimate.runner, 0, estimate)
+    return Fit(tuple(records), estimate.simulated, estimate.runner, (0,) * len(records), estimate)
 
 
 def _frames_inside_library() -> int:

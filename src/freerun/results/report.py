@@ -104,6 +104,6 @@ def _runs(result: Comparison) -> list[str]:
             return [*parts, markup.paragraph(f"The first {index} of {count} records are shown.")]
         if count > 1:
             parts.append(markup.heading(f"Record {index}", 3))
-        drawing = partial(comparison_figure, [record], [run], label, result.warmup, None)
+        drawing = partial(comparison_figure, [record], [run], label, [result.warmups[index]], None)
         parts.append(picture(drawing, f"Measurements, {label} and residuals"))
     return parts

@@ -107,13 +107,15 @@ class ResidualChecks:
 
 
 def check_residuals(
-    runner: Runner, records: Sequence[Data], runs: Sequence[Array], unscored: int, fitted: bool
+    runner: Runner,
+    records: Sequence[Data],
+    runs: Sequence[Array],
+    unscored: Sequence[int],
+    fitted: bool,
+    one_step: bool,
 ) -> ResidualChecks:
-    """Of `runs`, or of the one-step predictions where there is a noise model."""
+    """Of `runs`, which are the `one_step` predictions where there is a noise model."""
     noise = getattr(runner, "noise", ())
-    one_step = any(noise) and all(record.dt is not None for record in records)
-    if one_step:
-        runs = [runner.rerun(record, horizon=1, warmup=unscored or None) for record in records]
     poles = _sampled_poles(runner.model, records[0]) if fitted and not one_step else None
     colour, relation = [], []
     for o, output in enumerate(records[0].outputs):
@@ -134,16 +136,21 @@ class _Errors:
     """One output's errors about their mean: each record's, or pieces of a very long one's."""
 
     def __init__(
-        self, records: Sequence[Data], runs: Sequence[Array], output: int, unscored: int, poles: Any
+        self,
+        records: Sequence[Data],
+        runs: Sequence[Array],
+        output: int,
+        unscored: Sequence[int],
+        poles: Any,
     ) -> None:
         self.poles = poles  # per sample, if the errors are those of a linear free-run fit
         self.places: list[tuple[Data, np.ndarray]] = []
         self.runs: list[Array] = []
         self.pieces: list[Array] = []
         size = 0.0
-        for record, run in zip(records, runs, strict=True):
+        for record, run, first in zip(records, runs, unscored, strict=True):
             y = record.y[:, output]
-            measured: Any = unscored + np.flatnonzero(~np.isnan(y[unscored:]))
+            measured: Any = first + np.flatnonzero(~np.isnan(y[first:]))
             sampled: list[np.ndarray] = sample_pieces(measured)
             for rows in sampled:
                 if len(rows):

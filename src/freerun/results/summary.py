@@ -159,13 +159,23 @@ def _row(quantity: Quantity, unit: str | None, exact: str) -> tuple[str, ...]:
 
 def health_lines(fit: "Fit") -> list[str]:
     """The verdict on the residuals, the settings, and how the search ended."""
-    details = fit.details
+    details = {name: value for name, value in fit.details.items() if name != "added"}
     ending = "converged" if fit.converged else "NOT CONVERGED"
     if iterations := details.pop("iterations", None):
         ending += f" after {counted(iterations, 'iteration')}"
     settings = (f"{name}: {text}" for name, value in details.items() if (text := _detail(value)))
     ending += "" if fit.warnings else ", no warnings"
-    return [fit.checks.verdict, "; ".join(settings), ending]
+    return [*_disturbances(fit), fit.checks.verdict, "; ".join(settings), ending]
+
+
+def _disturbances(fit: "Fit") -> list[str]:
+    """A line for each step that a default has taken."""
+    steps = {
+        "noise": "the errors were coloured, and no richer plant explained them, so a noise model was fitted",
+        "trend": "the output drifts, so a trend was fitted; it applies on the fitted stamps alone",
+        "prior": "the initial state is held to the spread that the input gives it",
+    }
+    return [steps[name] for name in fit.details.get("added", ()) if name in steps]
 
 
 def _wrapped(lines: Sequence[str]) -> str:

@@ -6,12 +6,13 @@ from numbers import Integral
 
 import numpy as np
 
-from freerun.data.experiments import as_records
+from freerun.arrays import Array
+from freerun.data.experiments import as_records, is_nearly_even
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
-from freerun.models.estimate import Runner
 from freerun.results.axis import require_fitted_unit
 from freerun.results.comparison import Comparison
+from freerun.results.course import Courses, Launch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,6 +20,7 @@ class Validation(Comparison):
     """The free run, or the `horizon`-step prediction, on records that were not fitted."""
 
     horizon: int | None
+    _launches: tuple[Launch, ...]
 
     @property
     def run_label(self) -> str:
@@ -29,6 +31,9 @@ class Validation(Comparison):
         from freerun.results.summary import validation_summary
 
         return validation_summary(self)
+
+    def _one_step_predictions(self) -> list[Array]:
+        return [launch.run(self.runner, 1) for launch in self._launches]
 
     def _repr_html_(self) -> str:
         from freerun.display.markup import cell
@@ -41,7 +46,7 @@ class Validation(Comparison):
 
 
 def validate(
-    runner: Runner,
+    courses: Courses,
     fitted: Sequence[Data],
     data: Data | Sequence[Data],
     horizon: int | None,
@@ -55,7 +60,11 @@ def validate(
         as_records(record)[0].select(inputs=inputs, outputs=outputs)
         for record in (data if isinstance(data, list | tuple) and data else [data])
     )
+    runner = courses.runner
     require_fitted_unit(runner.model, fitted, records)
+    is_timed = any(getattr(runner, "noise", ())) and all(each.dt for each in fitted)
+    if horizon and is_timed and not all(is_nearly_even([each]) for each in records):
+        raise DataError("prediction with a noise model needs even stamps, but for jitter")
     unscored = warmup or 0
     for index, record in enumerate(records):
         if np.isnan(record.y[unscored:]).all():
@@ -64,8 +73,14 @@ def validate(
                 f"record {index} ({len(record)} samples) has no measurement to score{after}; "
                 "for the response alone, use simulate"
             )
-    runs = tuple(runner.rerun(record, horizon=horizon, warmup=warmup) for record in records)
-    return Validation(records, runs, runner, unscored, horizon)
+    # Experiments on one clock all end alike, so each is taken to follow the one in its place.
+    places = range(len(records)) if len(records) == len(fitted) else [None] * len(records)
+    launches = tuple(courses.launch(*pair, warmup) for pair in zip(records, places, strict=True))
+    runs = tuple(
+        each.run(runner, horizon) if horizon else courses.free_run(each) for each in launches
+    )
+    warmups = tuple(each.unscored for each in launches)
+    return Validation(records, runs, runner, warmups, horizon, launches)
 
 
 def _require_count(name: str, count: int | None, least: int) -> None:

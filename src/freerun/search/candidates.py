@@ -17,6 +17,7 @@ from freerun.linear.cost.problem import Problem
 from freerun.linear.search.modes import white_covariance
 from freerun.linear.search.rules import Found
 from freerun.numerics.autoregression import fit_autoregression
+from freerun.stats.significance import threshold
 
 # The data cannot tell structures apart whose BIC differs by less: odds of twenty to one.
 INDISTINCT = 6.0
@@ -76,6 +77,12 @@ class Candidate:
     def size(self) -> float:
         return sum(form.size for form in self.forms) + RAMP * self.ramps
 
+    @cached_property
+    def state_price(self) -> float:
+        """Each pole has an initial state in each record, which gains by chance like any unknown."""
+        problem = self.found.problem
+        return threshold(self.order * len(problem.runs) * problem.structure.rule.has_states)
+
     @property
     def cost(self) -> float:
         return _resolved(self.found)
@@ -97,9 +104,14 @@ class Candidate:
 
     @cached_property
     def _errors(self) -> tuple[float, Array]:
-        """Their variance and their autoregression."""
+        """Their variance, and their autoregression unless the problem has a noise model."""
         errors = replace(self.found).errors  # from a copy, so that no record-long array is kept
-        noise = np.zeros(0) if self.is_exact else fit_autoregression(errors).polynomial[1:]
+        problem, noise = self.found.problem, np.zeros(0)
+        if any(problem.structure.noise):
+            plant = problem.without_noise()
+            errors = plant.errors(plant.adopted(self.found.theta))
+        elif not self.is_exact:
+            noise = fit_autoregression(errors).polynomial[1:]
         return float(np.concatenate(errors).var()), noise
 
     @cached_property
@@ -112,17 +124,19 @@ class Candidate:
             steps = WHITENED_ITERATIONS if problem.count < QUADRATIC else 1
             refined = Found(whitened, whitened.refine(start, steps, tolerance))
             found = min(found, refined, key=lambda each: each.cost)
-        return problem.count * math.log(_resolved(found) / problem.count), self.size + len(noise)
+        return problem.count * math.log(_resolved(found) / problem.count), self.size + len(
+            noise
+        ) + sum(problem.structure.noise)
 
     @property
     def aic(self) -> float:
         deviance, parameters = self.likelihood
-        return deviance + 2 * parameters
+        return deviance + 2 * parameters + self.state_price
 
     @property
     def bic(self) -> float:
         deviance, parameters = self.likelihood
-        return deviance + math.log(self.found.problem.count) * parameters
+        return deviance + math.log(self.found.problem.count) * parameters + self.state_price
 
 
 class Field:
@@ -152,7 +166,7 @@ class Field:
         least = min(each.cost for each in self.candidates.values()) / count
         negligible = min(SHARE_OF_ERROR, SHARE_OF_OUTPUT * self.variance / least)
         price = max(math.log(count), negligible * count)
-        return count * math.log(candidate.cost) + price * candidate.size
+        return count * math.log(candidate.cost) + price * candidate.size + candidate.state_price
 
     def ranked(self) -> list[Candidate]:
         """Those in the running: the simplest that is as good as any, then the others by BIC."""

@@ -1,6 +1,7 @@
 """`identify`: from a record to the simplest transfer function that explains it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,20 +9,21 @@ from freerun.data.experiments import as_records, stated_holds
 from freerun.data.record import Data
 from freerun.display.progress import progress_bar
 from freerun.errors import DataError, FitError
-from freerun.estimators.arguments import check_choice, check_count
-from freerun.estimators.continuous import MOST_POLES, check_delay, fit_tf
+from freerun.estimators.arguments import check_choice, check_count, check_switch
+from freerun.estimators.continuous import MOST_POLES, check_delay, check_noise, fit_tf
 from freerun.estimators.linear import INITIAL_RULES
 from freerun.linear.block import Block
-from freerun.linear.cost.runs import Run, time_unit_for
+from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import runs_of, time_unit_for
 from freerun.linear.cost.structure import Rule
 from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
-from freerun.linear.search.leash import on_a_leash
 from freerun.linear.search.robust import weighting_for
 from freerun.models.knowledge import Knowledge
 from freerun.numerics.interrupts import interruptible
 from freerun.numerics.robust import LOSSES
 from freerun.search.candidates import Candidate, Field
+from freerun.search.disturbed import disturbed_field
 from freerun.search.explore import Explorer
 from freerun.search.identification import Identification, Row, rows_of, with_delays_of
 from freerun.search.neighbours import SAMPLES_PER_PARAMETER, Space
@@ -36,6 +38,9 @@ def identify(
     noise: tuple[int, int] | str | None = None,
     initial: str = "auto",
     offset: bool | str = "auto",
+    trend: bool | str = "auto",
+    stable: bool | str = "auto",
+    plain: bool = False,
     loss: str = "squared",
     progress: bool = True,
 ) -> Identification:
@@ -44,14 +49,14 @@ def identify(
     The choice is the simplest structure that the data cannot tell from the best, whatever the
     colour of the noise. Each path has at most `max_poles`. With `delay="auto"` it is tried with a
     dead time and without; a time is taken as known. `progress` shows a bar, on a terminal only.
-    The other arguments are those of `fit_tf`; `noise` applies to the final fit alone.
+    The other arguments are those of `fit_tf`; the orders of `noise` are the final fit's.
     """
     records = as_records(data)
-    for name, flag in (("integrator", integrator), ("progress", progress)):
+    for name, flag in (("integrator", integrator), ("plain", plain), ("progress", progress)):
         check_choice(name, flag, (False, True))
     check_count("max_poles", max_poles, 1, MOST_POLES)
     check_choice("initial", initial, INITIAL_RULES)
-    check_choice("offset", offset, ("auto", True, False))
+    trending = check_switch("trend", trend)
     check_choice("loss", loss, LOSSES)
     known = check_delay(delay)
     _require_enough(records)
@@ -63,10 +68,13 @@ def identify(
         Knowledge(),
         integrator=integrator,
         initial="estimate" if initial == "measured" else initial,
-        offset=None if offset == "auto" else bool(offset),
+        offset=check_switch("offset", offset),
+        trend=False if integrator or (plain and trending is None) else trending,
+        stable=check_switch("stable", stable),
+        noise_is_open=not plain and (noise is None or check_noise(noise) is not None),
     )
     unit = time_unit_for(records)
-    runs = [Run.of(record, unit) for record in records]
+    runs = runs_of(records, unit)
     ramped, smooth = stated_holds(records)
     rows: list[Row] = []
     forms = []
@@ -88,6 +96,9 @@ def identify(
             integrator=integrator,
             initial=initial,
             offset=offset,
+            trend=trend,
+            stable=stable,
+            plain=plain,
             loss=loss,
             start=start,
         )
@@ -106,19 +117,26 @@ def _explore(
     """The structures for one output."""
     problem, integrator = block.problem(ramped).altered(growth="stable"), block.request.integrator
     delays = problem.structure.paths[0].delay
-    space = Space(max_poles - integrator, integrator, delays, tuple(smooth), _from_rest(block))
+    space = Space(
+        max_poles - integrator, integrator, delays, tuple(smooth), from_rest := _from_rest(block)
+    )
 
-    def explored(runs: tuple[Run, ...]) -> Field:
-        field = Explorer(problem.on(runs), space, on_trial).run()
+    def explored(problem: Problem, direct: bool = True) -> Field:
+        rule = from_rest and replace(from_rest, trend=problem.structure.rule.trend)
+        field = Explorer(
+            problem,
+            replace(space, from_rest=rule, direct=direct, smooth=space.smooth * direct),
+            on_trial,
+        ).run()
         if not field.candidates:
             output = block.request.naming.outputs[block.outputs[0]]
             raise FitError(f'no model of "{output}" can be run on the data; check their scale')
         return field
 
-    field = on_a_leash(explored, block.runs, lambda each: each.best.found.residuals)
-    if loss == "squared":
-        return field
-    return explored(weighting_for(field.best.found, field.problem.runs, loss).runs)
+    field = explored(problem)
+    if loss != "squared":
+        field = explored(problem.on(weighting_for(field.best.found, problem.runs, loss).runs))
+    return disturbed_field(field, explored, block.request.noise_is_open, block.trend)
 
 
 def _require_enough(records: Sequence[Data]) -> None:

@@ -53,6 +53,7 @@ class Space:
     delays: tuple[float, float]  # the range of an estimated one; the first is the known one
     smooth: tuple[int, ...]  # the inputs whose hold is left to the data
     from_rest: Rule | None  # a rule worth trying beside the problem's own when there is a delay
+    direct: bool = True  # whether an output may answer an input at once
 
     @property
     def has_delay(self) -> bool:
@@ -62,7 +63,7 @@ class Space:
         """A bare gain has no delay: its cost is flat between samples."""
         return sum(form.size for form in forms) * SAMPLES_PER_PARAMETER <= count and all(
             form.order <= self.most_order
-            and 0 <= form.zeros <= form.order + self.integrator
+            and 0 <= form.zeros < form.order + self.integrator + self.direct
             and not (form.delayed and not (self.has_delay and form.order + self.integrator))
             for form in forms
         )

@@ -11,14 +11,14 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.errors import FitError
 from freerun.models.equation import Equation
-from freerun.models.estimate import Estimate
+from freerun.models.estimate import Estimate, Origin
 from freerun.models.opening import InitialRule
 from freerun.models.step import drive_row
 from freerun.shooting import doubts
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.rivals import rivals_of
-from freerun.shooting.runner import EquationRunner
+from freerun.shooting.runner import EquationRunner, rule_name
 from freerun.shooting.search.choices import choose_and_solve
 from freerun.shooting.search.plan import Plan
 from freerun.shooting.search.robust import robustly
@@ -106,7 +106,21 @@ def _runner(text: str, attempt: Attempt, rules: Sequence[InitialRule]) -> Equati
         rule = "measured"
     first = dict(zip(dynamics.state_names, attempt.end.first_states[0].tolist(), strict=True))
     hold = tuple(each or "zoh" for each in problem.records[0].hold if dynamics.is_continuous)
-    return EquationRunner(model, rule, first, tuple(constants), hold)
+    return EquationRunner(model, rule, first, tuple(constants), hold, _fitted_origins(attempt))
+
+
+def _fitted_origins(attempt: Attempt) -> tuple[tuple[Origin, Array | None], ...]:
+    """One run may not follow joined segments to the end, so their last states are kept."""
+    problem, end, shooting = attempt.problem, attempt.end, attempt.shooting
+    ends: Any = [None] * len(problem.records)
+    if shooting.is_joined:
+        ends = shooting.states(attempt.local.point)[problem.edges[1:] - 1]
+    fitted = []
+    for k, rule in enumerate(problem.rules):
+        places = {name: problem.dynamics.parameters.index(name) for name in problem.per_record}
+        own = {n: float(end.parameters[problem.sharing.slots[k, at]]) for n, at in places.items()}
+        fitted.append((Origin(end.first_states[k], (rule_name(rule),), 0, own), ends[k]))
+    return tuple(fitted)
 
 
 def _by_state(shooting: Shooting, values: Array) -> tuple[dict[str, float], ...]:

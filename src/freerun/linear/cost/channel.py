@@ -66,7 +66,10 @@ class Channel:
         rule, integrator = structure.rule, int(structure.integrator)
         self.discrete = structure.discrete
         self.terms: list[Term] = []
-        self.used = RAMP + integrator
+        self._has_ramp = structure.integrator or rule.trend
+        # An integrator drifts from the first stamp of its own run.
+        self._origin = 0.0 if integrator else run.start
+        self.used = RAMP + self._has_ramp
         table, settled = [], []
 
         def add(drive: Drive, path: int | None, group: int, b: slice, first: int) -> None:
@@ -109,7 +112,7 @@ class Channel:
         self._settled = np.array(settled)
         self._nuisance = (
             layout.offset.start + self.output if rule.offset else -1,
-            layout.drift.start + self.output if rule.offset and integrator else -1,
+            layout.drift.start + self.output if structure.has_slope else -1,
             integrator,
             int(moving),
         )
@@ -148,8 +151,8 @@ class Channel:
         filters = None if prefilter is None else _ResidualFilters(self, prefilter)
         for start in range(0, stamps.size, BLOCK):
             rows = buffer[: stamps.size - start]
-            if self._nuisance[2]:
-                rows[:, RAMP] = stamps.times(start, start + len(rows))
+            if self._has_ramp:
+                rows[:, RAMP] = stamps.times(start, start + len(rows)) + self._origin
             for term, bank in banks:
                 bank.fill(rows, term.column, start, term.extra)
             _write_residual(rows, output, self.series.values, start, self._level)

@@ -15,7 +15,7 @@ import numpy as np
 from freerun.arrays import Array, Indices
 from freerun.numerics.jit import kernel, subroutine
 
-# The first columns of every block of rows. The ramp is there only with an integrator.
+# The first columns of every block of rows. The ramp is there only with an integrator or a trend.
 RESIDUAL, CONSTANT, RAMP = 0, 1, 2
 # The fields of a term: where its coefficients sit in theta, and its columns in the rows.
 A_AT, ORDER, B_AT, B_FIRST, B_COUNT, DELAY_AT, COLUMN, EXTRA, FACTORS = range(9)
@@ -56,7 +56,7 @@ def design(
 
     A term that has settled at the input `levels[term]` adds its gain times that level, as a
     constant or, with an integrator, a slope. `nuisance` holds the places in theta of the offset
-    and the drift (-1 for none), whether there is an integrator, and whether poles move. In
+    and the slope (-1 for none), whether there is an integrator, and whether poles move. In
     discrete time, B carries `FACTORS` fixed factors 1 + half_step p.
     """
     offset_at, drift_at, integrator, moving = nuisance

@@ -7,7 +7,7 @@ denominators and delays alone, and a start needs no numerator.
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -24,7 +24,9 @@ from freerun.models.bank import STIFFEST
 from freerun.models.noise import Arma
 from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Bounds, Solution, minimise
-from freerun.numerics.polynomials import left_of, roots_of
+from freerun.numerics.polynomials import from_roots, left_of, roots_of
+from freerun.stats.prior import Penalty
+from freerun.stats.stability import EDGE
 
 Refined = Solution[DenseLinearisation]
 
@@ -41,8 +43,10 @@ REMEMBERED, SHORT = 8, 50_000
 # there. No pole is followed beyond the second multiple.
 INSTANT, FASTEST = 1e3, 1e7
 # A "stable" model may be slower than the record by this much, which is as good as an integrator.
-# Where no simple bound holds its poles back, they may grow by this many factors of e in a record.
-SLOWEST, STABLE_GROWTH = 1e-3, 0.5
+SLOWEST = 1e-3
+# Where no simple bound holds stable poles back, a step may overshoot by this many factors of e in
+# a record, and is then put back on the edge.
+OVERSHOOT = 0.5
 # Under `Structure.anchored`, a mode may grow by this many factors of e in a typical step. No
 # controller at that sampling rate could hold a faster one.
 STEP_GROWTH = 0.7
@@ -70,6 +74,36 @@ class Problem:
     known: Mask | None = None
     noise_is_free: bool = True
     moving: bool = True  # whether passes give the derivatives by the poles and delays
+    stable: bool | None = None  # the user's word on growing modes; None leaves it to the record
+    held_noise: Array | None = None  # the coefficients of a noise model that is not free
+    penalty: Penalty | None = None  # it suits one layout and one set of poles, so it comes last
+    ranges: dict[int, tuple[float, float]] = field(default_factory=dict)  # by slot, likewise
+
+    def holding(self, noises: Sequence[Arma]) -> "Problem":
+        """With this noise model on each output, which then stays as it is."""
+        parts = [each.ar for each in noises], [each.ma for each in noises]
+        ar, ma = (max(map(len, part)) for part in parts)
+        if not ar + ma:
+            return self.without_noise()
+        held = [
+            np.pad(c, (0, n - len(c)))
+            for part, n in zip(parts, (ar, ma), strict=True)
+            for c in part
+        ]
+        coloured = self.altered(noise=(ar, ma))
+        return replace(coloured, noise_is_free=False, held_noise=np.concatenate(held))
+
+    def without_noise(self) -> "Problem":
+        """The plant alone."""
+        if not any(self.structure.noise):
+            return self
+        return replace(self.altered(noise=(0, 0)), noise_is_free=True, held_noise=None)
+
+    def adopted(self, theta: Array) -> Array:
+        """The plant of `theta`, which may have had another noise model."""
+        own, size = self.blank(), self.layout.plant_size
+        own[:size] = theta[:size]
+        return own
 
     def under(self, rule: Rule) -> "Problem":
         """The same problem with other nuisances."""
@@ -158,9 +192,12 @@ class Problem:
         for a, order in zip(self.layout.a, structure.orders, strict=True):
             if order and structure.growth == "stable":
                 lower[a] = [SLOWEST / self.duration**order] + [0.0] * (order - 1)
+                lower[a.stop - 1] = max(lower[a.stop - 1], EDGE / self.duration)
                 upper[a.stop - 1] = INSTANT / self.shortest_step
         lower += [path.delay[0] if path.delay_is_free else -math.inf for path in structure.paths]
         upper += [path.delay[1] if path.delay_is_free else math.inf for path in structure.paths]
+        for slot, (low, high) in self.ranges.items():
+            lower[slot], upper[slot] = low, high
         return Bounds(np.array(lower), np.array(upper))
 
     @cached_property
@@ -186,20 +223,26 @@ class Problem:
         return replace(self, moving=False, noise_is_free=False)
 
     def blank(self) -> Array:
-        """A theta with the least delays, and zero elsewhere."""
+        """A theta with the least delays, any noise that is held, and zero elsewhere."""
         theta = np.zeros(self.layout.size)
         theta[self.layout.delay] = [path.delay[0] for path in self.structure.paths]
+        if self.held_noise is not None:
+            theta[self.layout.plant_size :] = self.held_noise
         return theta
 
     def noise(self, theta: Array, output: int) -> Arma:
         """One output's noise model."""
         return Arma(theta[self.layout.ar[output]], theta[self.layout.ma[output]])
 
+    def noises(self, theta: Array) -> list[Arma]:
+        """Every output's."""
+        return [self.noise(theta, output) for output in range(len(self.weights))]
+
     @cached_property
     def _reach(self) -> tuple[float, float]:
         """The fastest growth, and the fastest pole, that the banks can follow."""
         longest = max(run.stamps.longest_step for run in self.runs)
-        growth = (STABLE_GROWTH if self.structure.growth == "stable" else GROWTH) / self.duration
+        growth = (OVERSHOOT if self.structure.growth == "stable" else GROWTH) / self.duration
         if self.structure.anchored:
             growth = min(STEP_GROWTH / self.dt, GROWTH / longest)
         return growth, min(FASTEST / self.shortest_step, STIFFEST / 100 / longest)
@@ -209,12 +252,29 @@ class Problem:
         growth, fastest = self._reach
         return all(left_of(theta[a], growth, fastest) for a in self.layout.a)
 
+    def growth(self, theta: Array) -> float:
+        """The rate of the fastest-growing, or slowest-decaying, mode."""
+        rates = (roots_of(theta[a]).real.max(initial=-math.inf) for a in self.layout.a)
+        return float(max(rates, default=-math.inf))
+
+    def is_on_edge(self, theta: Array) -> bool:
+        """Whether only the demand for stability holds a pole back, so that steps stall."""
+        return self.structure.growth == "stable" and self.growth(theta) * self.duration > -SLOWEST
+
+    def _within_edge(self, theta: Array) -> Array:
+        for a in self.layout.a if self.structure.growth == "stable" else ():
+            if not left_of(theta[a], 0.0, math.inf):
+                poles, theta = roots_of(theta[a]), theta.copy()
+                rates = np.minimum(poles.real, -EDGE / self.duration)
+                theta[a] = from_roots(rates + 1j * poles.imag)
+        return theta
+
     def has_unit_root(self, theta: Array) -> bool:
         """Whether a moving average has one. The likelihood is even about it, so steps stall."""
         roots = (roots_of(theta[ma][::-1]) for ma in self.layout.ma)
         return any((np.abs(np.abs(each) - 1) < CORNER).any() for each in roots)
 
-    def has_trend(self, theta: Array) -> bool:
+    def has_slow_pole(self, theta: Array) -> bool:
         """Whether a pole is slower than the longest run."""
         return any((np.abs(roots_of(theta[a])) * self.duration < 1).any() for a in self.layout.a)
 
@@ -261,10 +321,13 @@ class Problem:
         if keep is None:  # on a long record that costs time, and the first pass is rarely the last
             keep = self.size <= SHORT or bool(self._recent)
         for _ in range(PASSES):
-            moments = self.moments(theta, theta, keep=keep) if self.can_run(theta) else None
+            moments = None
+            if self.can_run(theta):
+                theta = self._within_edge(theta)
+                moments = self.moments(theta, theta, keep=keep)
             if moments is None:
                 return DenseLinearisation(theta, math.inf, 0 * theta, np.zeros((len(theta),) * 2))
-            projection = projected(moments, self.nonlinear)
+            projection = projected(moments, self.nonlinear, self.penalty)
             local, gain = projection.local, projection.gain
             stale = moments[0].sweep.noise_rows and gain > STALE * local.cost
             if not stale and self._trusts(projection, trusted):

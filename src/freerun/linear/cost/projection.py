@@ -17,6 +17,7 @@ from freerun.linear.cost.sweep import Sweep
 from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
 from freerun.numerics.jit import kernel
 from freerun.numerics.moments import accumulate, project
+from freerun.stats.prior import Penalty
 
 # The moments lose about this share of what the linear solve takes off the cost.
 ROUNDING = 1e-15
@@ -45,7 +46,7 @@ class Projection:
     rounding: float
 
 
-def projected(moments: Sequence[Moments], nonlinear: Mask) -> Projection:
+def projected(moments: Sequence[Moments], nonlinear: Mask, penalty: Penalty | None) -> Projection:
     """Solve for all unknowns but the `nonlinear` ones."""
     theta = moments[0].sweep.design.theta
     size, before, cost, rounding = len(theta), 0.0, 0.0, 0.0
@@ -53,6 +54,8 @@ def projected(moments: Sequence[Moments], nonlinear: Mask) -> Projection:
     for each in moments:
         old = each.sweep.design
         before += _add(each.gram, old.output, old.output, old.jacobian, hessian, gradient)[0]
+    if penalty:
+        before += penalty.add(theta, hessian, gradient)
     factor, point = _solve_and_clear(hessian, gradient, theta, nonlinear)
     for each in moments:
         old, new = each.sweep.design, each.sweep.redesign(point)
@@ -60,6 +63,8 @@ def projected(moments: Sequence[Moments], nonlinear: Mask) -> Projection:
             each.gram, old.output, new.output, new.jacobian, hessian, gradient
         )
         cost, rounding = cost + squares, rounding + ROUNDING * magnitude
+    if penalty:
+        cost += penalty.add(point, hessian, gradient)
     cost = max(cost, 0.0) + rounding if math.isfinite(cost) else math.inf
     local = DenseLinearisation(point, cost, gradient, hessian, reduced_curvature(hessian, factor))
     return Projection(local, before - cost, rounding)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array, Mask, frozen
+from freerun.data.experiments import last_stamp
 from freerun.data.record import Data
 from freerun.models.bank import Stamps
 from freerun.numerics.robust import DISTRUSTED
@@ -30,7 +31,6 @@ class Series:
 
     values: Array
     weight: Array
-    leash: float = 0.0  # the weight that passes give to the `lead` (see `leash`)
 
     @classmethod
     def of(cls, values: Array, stamps: Stamps, weight: Array = UNWEIGHTED) -> "Series":
@@ -91,15 +91,13 @@ class Series:
 
     def head(self, size: int) -> "Series":
         """The first `size` samples."""
-        return Series(self.values[:size], self.weight[:size], self.leash)
+        return Series(self.values[:size], self.weight[:size])
 
-    def pulls(self, start: int, stop: int) -> Array:
-        """The weights of these samples in a pass, the leash among them. Empty if all are 1."""
-        weight = self.weight[start:stop]
-        if self.leash and start < self.lead:
-            weight = weight.copy()
-            weight[: self.lead - start] = self.leash
-        return weight
+    def trusted(self, values: Array, rows: slice) -> Array:
+        """A copy of `values`, which stand at these rows, with NaN where a sample counts for little."""
+        if not len(self.weight):
+            return values.copy()
+        return np.where(self.weight[rows] < DISTRUSTED, np.nan, values)
 
     def weights(self) -> Array:
         """A weight for every sample, as a new array."""
@@ -113,6 +111,7 @@ class Run:
     stamps: Stamps
     inputs: tuple[Array, ...]
     outputs: tuple[Series, ...]
+    start: float = 0.0  # its first stamp, counted from the last one of all runs
 
     @classmethod
     def of(cls, record: Data, unit: float) -> "Run":
@@ -128,9 +127,7 @@ class Run:
     def trusted(self) -> "Run":
         """With samples that count for little as missing, for a method that knows no weights."""
         outputs = (
-            Series.of(np.where(y.weight < DISTRUSTED, np.nan, y.values), self.stamps)
-            if len(y.weight)
-            else y
+            Series.of(y.trusted(y.values, slice(None)), self.stamps) if len(y.weight) else y
             for y in self.outputs
         )
         return replace(self, outputs=tuple(outputs))
@@ -138,7 +135,8 @@ class Run:
     def head(self, size: int) -> "Run":
         """The first `size` samples."""
         outputs = tuple(y.head(size) for y in self.outputs)
-        return Run(self.stamps.head(size), tuple(u[:size] for u in self.inputs), outputs)
+        inputs = tuple(u[:size] for u in self.inputs)
+        return Run(self.stamps.head(size), inputs, outputs, self.start)
 
     def averaged(self, width: float, ramped: Sequence[bool]) -> "Run":
         """Means over even windows: about the same system, to be driven by ramped inputs."""
@@ -161,7 +159,13 @@ class Run:
             sums = np.concatenate(([0.0], np.cumsum(squares * (y.values - y.values[0]))))
             means = np.diff(sums[cuts]) / np.where(mass > 0, mass, np.nan) + y.values[0]
             outputs.append(Series.of(means, coarse, np.sqrt(np.maximum(mass, 0.0))))
-        return Run(coarse, tuple(inputs), tuple(outputs))
+        return Run(coarse, tuple(inputs), tuple(outputs), self.start + (width - stamps.dt) / 2)
+
+
+def runs_of(records: Sequence[Data], unit: float) -> tuple[Run, ...]:
+    """All records of a fit."""
+    end = last_stamp(records)
+    return tuple(replace(Run.of(each, unit), start=(each.start - end) / unit) for each in records)
 
 
 def time_unit_for(records: Sequence[Data]) -> float:

@@ -26,10 +26,12 @@ class Rule:
 
     `initial` is "zero", "steady", "estimate" or "given". The last is "estimate" with every
     initial state kept, even one that the offset repeats, so that the caller can fix them.
+    With an integrator the offset brings a slope of its own, and there is no `trend`.
     """
 
     initial: str
     offset: bool
+    trend: bool = False
 
     @property
     def has_states(self) -> bool:
@@ -58,6 +60,11 @@ class Structure:
         return self.growth == "anchored"
 
     @property
+    def has_slope(self) -> bool:
+        """Whether the outputs have a term in time: a trend, or an integrator's drift."""
+        return self.rule.offset if self.integrator else self.rule.trend
+
+    @property
     def has_free_delay(self) -> bool:
         return any(path.delay_is_free for path in self.paths)
 
@@ -74,7 +81,7 @@ class Layout:
     delay: slice  # one per path
     b: tuple[slice, ...]  # by path
     offset: slice  # one per output
-    drift: slice
+    drift: slice  # or the trend
     initial: dict[tuple[int, int, int], slice]  # by run, output and group
     ar: tuple[slice, ...]  # by output
     ma: tuple[slice, ...]
@@ -108,7 +115,7 @@ def _lay_out(
     a = take(list(orders))
     (delay,) = take([len(paths)])
     b = take([zeros + 1 for _, _, zeros in paths])
-    offset, drift = take([outputs, outputs * integrator])
+    offset, drift = take([outputs, outputs])
     pairs = dict.fromkeys((output, group) for output, group, _ in paths)
     keys = [(run, output, group) for run in range(runs) for output, group in pairs]
     initial = dict(zip(keys, take([orders[key[2]] + integrator for key in keys]), strict=True))

@@ -53,7 +53,7 @@ class Sweep:
         """Each block's first sample and rows."""
         series, prefilter = self.channel.series, self._prefilter if self._filtered else None
         for start, rows in self.channel.blocks(self.design, self.width, prefilter):
-            weight = series.pulls(start, start + len(rows))
+            weight = series.weight[start : start + len(rows)]
             if self.whitening:
                 # The noise model begins at the first measurement.
                 skipped = max(series.lead - start, 0)

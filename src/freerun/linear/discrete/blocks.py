@@ -9,9 +9,11 @@ from freerun.errors import DataError
 from freerun.linear.block import Block, Outcome
 from freerun.linear.cost.problem import Problem
 from freerun.linear.cost.runs import Run, Series
-from freerun.linear.cost.structure import Path, Rule, Structure
+from freerun.linear.cost.structure import Path, Structure
 from freerun.linear.discrete.bilinear import pieces
 from freerun.linear.discrete.charts import PolynomialChart, RegressionChart
+from freerun.linear.discrete.stability import stable_unless_proven
+from freerun.linear.disturbance import shows_trend
 from freerun.linear.request import Request
 from freerun.linear.search import colour
 from freerun.linear.search.rules import Found, choose_rule
@@ -20,8 +22,6 @@ from freerun.linear.search.views import GLANCE, beginning, carried_over
 
 class PolynomialBlock(Block):
     """y = (B / F) u + (C / D) e. The search and the named methods are the continuous ones."""
-
-    guards_against_feedback = False  # the user has said what the noise model is
 
     def problem(self, ramped: tuple[bool, ...]) -> Problem:
         paths, dt = [], self.runs[0].stamps.dt
@@ -33,7 +33,7 @@ class PolynomialBlock(Block):
         structure = Structure(
             tuple(paths), tuple(orders), ramped, rule=self.rules[-1], discrete=True
         )
-        return Problem(structure, self.runs, (1.0,), (0.0,))
+        return Problem(structure, self.runs, (1.0,), (0.0,), stable=self.request.stable)
 
     def lags(self) -> list[tuple[int, int, int]]:
         """nf, nb and nk of each input."""
@@ -65,7 +65,7 @@ class RegressionBlock(PolynomialBlock):
         reach = max([request.past_outputs, *(lag + nb - 1 for _, nb, lag in self.lags() if nb)])
         unknown = 0 if request.initial in ("zero", "steady") else reach
         self.runs = tuple(_with_own_past(run, request.past_outputs, unknown) for run in self.runs)
-        self.rules = [Rule(rule, each.offset) for each in self.rules]
+        self.rules = [replace(each, initial=rule) for each in self.rules]
 
     def problem(self, ramped: tuple[bool, ...]) -> Problem:
         dt, lags = self.runs[0].stamps.dt, [*self.lags(), (0, self.request.past_outputs, 1)]
@@ -105,7 +105,13 @@ class RegressionBlock(PolynomialBlock):
         return choose_rule(colour.best_noise(problem, starts), self.rules)
 
     def finish(self, minima: list[Found]) -> Outcome:
-        found = colour.invertible(minima[0].finished(self.request.max_iterations))
+        request, found = self.request, minima[0]
+        if self.trend is None and shows_trend(found):
+            self.rules = [replace(rule, trend=True) for rule in self.rules]
+            (found,) = self.search(found.problem.structure.ramped)
+        found = colour.invertible(found.finished(request.max_iterations))
+        if request.stable or (request.stable is None and not request.plain):
+            found = stable_unless_proven(found, self.chart(found.problem), request)
         return self.limited(found, [], from_grid=False)
 
 
@@ -117,4 +123,4 @@ def _with_own_past(run: Run, past: int, unknown: int) -> Run:
         gaps = np.convolve(y.weight == 0, np.ones(past + 1))[: len(weight)]
         weight[gaps > 0] = 0.0
     weight[:unknown] = 0.0
-    return Run(run.stamps, (*run.inputs, y.values), (Series(y.values, weight),))
+    return Run(run.stamps, (*run.inputs, y.values), (Series(y.values, weight),), run.start)

@@ -43,7 +43,7 @@ class PolynomialChart(Chart):
             found |= self._named("b", self.numerator_slots(i), i)
             found |= self._named("f", self.denominator_slots(i), i)
         ar, ma = self.noise_slots()
-        return found | self._named("c", ma) | self._named("d", ar) | self._offset()
+        return found | self._named("c", ma) | self._named("d", ar) | self._baseline()
 
     def user(self, theta: Any) -> Any:
         problem, values = self.problem, theta.copy()
@@ -75,6 +75,7 @@ class PolynomialChart(Chart):
 
     def _in_record_units(self, values: Any, theta: Any, sign: int) -> Any:
         values[self.problem.layout.delay] *= self.unit**sign
+        values[self.problem.layout.drift] /= self.unit**sign
         if self.problem.structure.rule.offset:
             self._uncentre(values, theta, sign)
         return values
@@ -95,11 +96,10 @@ class PolynomialChart(Chart):
         names = self.naming.series(letter, len(slots), self.outputs[0], input)
         return dict(zip(names, slots, strict=True))
 
-    def _offset(self) -> dict[str, int]:
-        name = self.naming.output("offset", self.outputs[0])
-        return (
-            {name: self.problem.layout.offset.start} if self.problem.structure.rule.offset else {}
-        )
+    def _baseline(self) -> dict[str, int]:
+        rule, layout = self.problem.structure.rule, self.problem.layout
+        terms = ("offset", rule.offset, layout.offset), ("trend", rule.trend, layout.drift)
+        return {self.naming.output(n, self.outputs[0]): at.start for n, kept, at in terms if kept}
 
 
 @dataclass(frozen=True)
@@ -117,16 +117,27 @@ class RegressionChart(PolynomialChart):
         found = self._named("a", a)
         for i in range(len(self.naming.inputs)):
             found |= self._named("b", self.numerator_slots(i), i)
-        return found | self._named("c", ma) | self._offset()
+        return found | self._named("c", ma) | self._baseline()
 
     def user(self, theta: Any) -> Any:
         values, a = self._in_record_units(theta.copy(), theta, 1), self.denominator_slots(0)
         values[a] = -values[a]
-        values[self.problem.layout.offset] /= 1 + np.sum(values[a], axis=0)
+        layout, at_one = self.problem.layout, 1 + np.sum(values[a], axis=0)
+        values[layout.drift] /= at_one
+        values[layout.offset] = (values[layout.offset] + self._lagged_trend(values)) / at_one
         return values
 
     def theta(self, user: Any) -> Any:
         theta, a = user.copy(), self.denominator_slots(0)
-        theta[self.problem.layout.offset] *= 1 + np.sum(user[a], axis=0)
+        layout, at_one = self.problem.layout, 1 + np.sum(user[a], axis=0)
+        theta[layout.offset] = user[layout.offset] * at_one - self._lagged_trend(user)
+        theta[layout.drift] *= at_one
         theta[a] = -theta[a]
         return self._in_record_units(theta, theta, -1)
+
+    def _lagged_trend(self, user: Any) -> Any:
+        """What A makes of a trend is a slope, and this much less of a constant."""
+        if not self.problem.structure.rule.offset:
+            return 0.0
+        lags = sum(k * user[slot] for k, slot in enumerate(self.denominator_slots(0), 1))
+        return user[self.problem.layout.drift] * lags * self.problem.dt * self.unit

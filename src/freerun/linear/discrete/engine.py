@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from freerun.arrays import Array
+from freerun.data.experiments import last_stamp
 from freerun.data.record import Data
+from freerun.linear.bounded import bounded_run, overflows
 from freerun.linear.continuous import outcomes_of
-from freerun.linear.cost.runs import Run, time_unit_for
+from freerun.linear.cost.runs import runs_of, time_unit_for
 from freerun.linear.discrete.bias import is_biased
 from freerun.linear.discrete.blocks import PolynomialBlock, RegressionBlock
 from freerun.linear.discrete.report import polynomial_report
@@ -15,11 +18,10 @@ from freerun.linear.discrete.series import SeriesRunner
 from freerun.linear.report.assemble import assemble
 from freerun.linear.request import Request
 from freerun.linear.runner import LinearRunner
-from freerun.models.estimate import Estimate
-from freerun.models.noise import Arma
+from freerun.linear.running import ROWS
+from freerun.models.estimate import ErrorSize, Estimate
+from freerun.models.noise import WHITE_NOISE
 from freerun.numerics.interrupts import interruptible
-
-WHITE_NOISE = Arma(np.zeros(0), np.zeros(0))
 
 
 @interruptible
@@ -29,7 +31,9 @@ def estimate_discrete(records: Sequence[Data], request: Request, regression: boo
     estimate = _by_prediction_errors(records, request, regression, dt)
     runner = estimate.runner
     assert isinstance(runner, LinearRunner)
-    details = {k: v for k, v in estimate.details.items() if k in ("method", "iterations", "loss")}
+    details = {
+        k: v for k, v in estimate.details.items() if k in ("method", "iterations", "loss", "added")
+    }
     if request.noise == "auto":
         details["noise"] = estimate.details.get("noise", (0, 0))
     if not naming.inputs:
@@ -40,18 +44,37 @@ def estimate_discrete(records: Sequence[Data], request: Request, regression: boo
     elif not regression:
         return replace(estimate, details=details | {"initial": estimate.details["initial"]})
     # The equations' errors are those of one step; the free run is still to be made.
-    estimate = replace(estimate, simulated=())
-    simulated = tuple(estimate.runner.rerun(each, horizon=None, warmup=None) for each in records)
-    warnings = estimate.warnings + _instability(estimate)
-    return replace(estimate, simulated=simulated, details=details, warnings=warnings)
+    estimate, end = replace(estimate, simulated=()), last_stamp(records)
+    simulated = tuple(_free_run(estimate, record, end) for record in records)
+    return replace(estimate, simulated=simulated, details=details)
+
+
+def _free_run(estimate: Estimate, record: Data, end: float) -> Array:
+    """From the state that suits the record best. The trend is zero at the time `end`."""
+    runner = estimate.runner
+    trend = np.outer(record.t - end, estimate.trends) if estimate.trends else 0.0
+    record = record.measuring(record.y - trend) if estimate.trends else record
+    # The errors of a run that starts by rule show, once that start has worn off, what to expect.
+    early = record[: int(np.isnan(record.y).all(axis=1).argmin()) + 2 * ROWS]
+    rough = runner.run(early, runner.warmed_up(early, 0, (), {}))
+    for _ in range(2):
+        sizes = [ErrorSize.of([pair]) for pair in zip(early.y.T, rough.T, strict=True)]
+        origin = runner.warmed_up(early, len(early), sizes, {})
+        rough = runner.run(early, origin)
+    run = rough if len(early) == len(record) else runner.run(record, origin)
+    for o, offset in enumerate(runner.offsets if isinstance(runner, LinearRunner) else ()):
+        if overflows(runner.model, o, record):
+            run[:, o] = bounded_run(runner.model, o, record, record.y[:, o] - offset) + offset
+    return run + trend if estimate.trends else run
 
 
 def _by_prediction_errors(
     records: Sequence[Data], request: Request, regression: bool, dt: float
 ) -> Estimate:
     unit, naming = time_unit_for(records), request.naming
-    runs = [Run.of(record, unit) for record in records]
-    runs = [replace(run, stamps=replace(run.stamps, dt=dt / unit)) for run in runs]
+    runs = [
+        replace(run, stamps=replace(run.stamps, dt=dt / unit)) for run in runs_of(records, unit)
+    ]
     kind = RegressionBlock if regression else PolynomialBlock
     blocks = [kind(request, runs, (o,), unit) for o in range(len(naming.outputs))]
     outcomes, held = outcomes_of(blocks, (False,) * len(naming.inputs), [])
@@ -67,11 +90,3 @@ def _by_prediction_errors(
         for name in biased
     )
     return replace(estimate, warnings=estimate.warnings + notes)
-
-
-def _instability(estimate: Estimate) -> tuple[str, ...]:
-    radius = np.abs(estimate.runner.model.poles).max(initial=0.0)
-    message = (
-        f"A has a root of modulus {radius:.6g}, so it is unstable and a free run is meaningless"
-    )
-    return (message,) if radius > 1 + 1e-9 else ()

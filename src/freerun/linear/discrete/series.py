@@ -1,5 +1,6 @@
 """A fitted model with no input: a level, and noise about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,12 @@ from freerun.arrays import Array
 from freerun.data.driving import input_record
 from freerun.data.record import Data
 from freerun.errors import FitError
+from freerun.models.estimate import ErrorSize, Origin
 from freerun.models.noise import Arma
 from freerun.models.system import require_sample_time
 from freerun.models.transfer import TransferFunction
+
+STATELESS = Origin(np.zeros(0), ())
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class SeriesRunner:
     model: TransferFunction
     offsets: tuple[float, ...]
     noise: tuple[Arma, ...]
+
+    state_size, open_rules = 0, ()
 
     @classmethod
     def of(
@@ -48,7 +54,7 @@ class SeriesRunner:
         record = input_record(u, dt=dt, t=t, hold=None, inputs=())
         return np.tile(self.offsets, (len(record), 1))
 
-    def rerun(self, record: Data, *, horizon: int | None, warmup: int | None) -> Array:
+    def run(self, record: Data, origin: Origin, horizon: int | None = None) -> Array:
         """The level, or the `horizon`-step forecast."""
         runs = np.tile(self.offsets, (len(record), 1))
         if horizon:
@@ -56,3 +62,14 @@ class SeriesRunner:
             for o, noise in enumerate(self.noise):
                 runs[:, o] += noise.forecast(record.y[:, o] - runs[:, o], horizon)
         return runs
+
+    def origins(self, index: int, record: Data, run: Array) -> tuple[Origin, Origin]:
+        return STATELESS, STATELESS
+
+    def least_warmup(self, record: Data) -> int:
+        return 0
+
+    def warmed_up(
+        self, record: Data, samples: int, sizes: Sequence[ErrorSize], params: dict[str, float]
+    ) -> Origin:
+        return STATELESS

@@ -12,11 +12,12 @@ from freerun.linear.naming import Naming
 from freerun.linear.report.coefficients import Report, continuous_report
 from freerun.linear.report.covariance import Share, joint_covariance
 from freerun.linear.report.derived import readings
+from freerun.linear.report.details import added_details, one_or_each
 from freerun.linear.report.health import model_warnings, step_warnings
 from freerun.linear.report.rivals import widen_for_rivals
-from freerun.linear.report.usual import usual_inputs
 from freerun.linear.request import Request
 from freerun.linear.runner import LinearRunner
+from freerun.linear.search.rules import starts_from_zero
 from freerun.models.estimate import Estimate, Quantity
 from freerun.models.transfer import TransferFunction
 
@@ -45,14 +46,19 @@ def assemble(
     details = {
         "method": request.method,
         "iterations": max(outcome.found.solution.iterations for outcome in outcomes),
-        "hold": _one_or_each(request.naming.inputs, runner.hold),
-        "initial": _one_or_each(request.naming.outputs, rules),
+        "hold": one_or_each(request.naming.inputs, runner.hold),
+        "initial": one_or_each(request.naming.outputs, rules),
     }
     if request.loss != "squared":
         details["loss"] = request.loss
-    if any(runner.noise):
-        orders = [(len(each.ar), len(each.ma)) if each else (0, 0) for each in runner.noise]
-        details["noise"] = _one_or_each(request.naming.outputs, orders)
+    trends = tuple(params.get(request.naming.output("trend", o), 0.0) for o in range(len(rules)))
+    problems = [outcome.found.problem for outcome in outcomes]
+    added = {
+        "noise": request.noise_is_open and any(runner.noise),
+        "trend": request.trend is None and any(trends),
+        "prior": any(each.penalty and each.structure.rule.has_states for each in problems),
+    }
+    details |= added_details(request.naming.outputs, runner.noise, added)
     warnings: list[str] = []
     user_cov = _user_covariance(request, views, cov)
     for view in views:
@@ -70,6 +76,7 @@ def assemble(
         details=details,
         warnings=tuple(dict.fromkeys(warnings)),
         derived=_derived(request.naming, runner, params),
+        trends=trends if any(trends) else (),
     )
 
 
@@ -125,6 +132,7 @@ def _runner(
         inputs=naming.inputs,
         outputs=naming.outputs,
     )
+    settled = not starts_from_zero(views[0].outcome.found.problem.runs, request.initial)
     return LinearRunner(
         model=model,
         path_cov=tuple(
@@ -134,11 +142,22 @@ def _runner(
         drifts=tuple(params.get(naming.output("drift", o), 0.0) for o in range(len(rows))),
         hold=tuple("foh" if flag else "zoh" for flag in ramped),
         initial=request.initial,
-        settled=tuple(view.rule(request) != "zero" for view, _ in rows),
+        settled=(settled,) * len(rows),
         noise=tuple(noise for view in views for noise in view.report.noise),
         shared_noise=request.past_outputs > 0,
-        usual=usual_inputs([view.outcome for view in views], model, request.initial == "auto"),
+        usual=_usual_inputs(views, model) if settled else (),
     )
+
+
+def _usual_inputs(views: Sequence[_View], model: TransferFunction) -> tuple[float, ...]:
+    """The fitted record's first inputs, for a plant too slow to have settled at any others."""
+    fits = [view.outcome.found for view in views]
+    if not (
+        any(each.problem.has_slow_pole(each.theta) for each in fits)
+        and np.isfinite(model.gain).all()
+    ):
+        return ()
+    return tuple(float(u[0]) for u in fits[0].problem.runs[0].inputs[: len(model.inputs)])
 
 
 def _simulated(outcomes: Sequence[Outcome], run: int) -> Array:
@@ -162,7 +181,3 @@ def _derived(
                 if name not in params:
                     found[name] = Quantity(name, value, error, power)
     return tuple(found.values())
-
-
-def _one_or_each(names: Sequence[str], values: Sequence[object]) -> object:
-    return values[0] if len(set(values)) == 1 else dict(zip(names, values, strict=True))

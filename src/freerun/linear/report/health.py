@@ -74,7 +74,6 @@ def _pole_warnings(outcome: Outcome, group: int, modes: list[Mode]) -> Iterator[
             mode.pole,
             problem.duration,
             problem.shortest_step * (not problem.structure.discrete),
-            mode.spread,
         ):
             yield f"{subject} {cause}"
 
@@ -87,13 +86,8 @@ def stall_warning(iterations: int, simpler: str) -> str:
     )
 
 
-def reach_warning(rate: complex, duration: float, step: float, spread: float = 0.0) -> str | None:
-    """Why a continuous-time pole, known to within `spread`, is beyond what a record can show."""
-    if rate.real * duration > 1e-6 and not spread > 3 * abs(rate):
-        return (
-            "is unstable, so a free run is meaningless: "
-            "simulating the model again will depart from the fitted trajectory"
-        )
+def reach_warning(rate: complex, duration: float, step: float) -> str | None:
+    """Why a continuous-time pole is beyond what a record can show."""
     if abs(rate) * duration < 1:
         return (
             "is slower than the record is long, so it and the gain are extrapolated; "

@@ -1,4 +1,4 @@
-"""Noise models for a fitted plant: their orders, their estimate, and the test for feedback."""
+"""Noise models for a fitted plant: their orders and their estimate."""
 
 import math
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ from freerun.linear.cost.runs import Run, Series, heads
 from freerun.linear.cost.structure import Structure
 from freerun.linear.search.modes import white_covariance
 from freerun.linear.search.rules import Found
-from freerun.linear.search.verdict import WHITE, input_scores
 from freerun.models.noise import Arma
 from freerun.numerics.autoregression import fit_autoregression
 from freerun.numerics.polynomials import from_roots, roots_of
+from freerun.stats.significance import WHITE
 
 # Orders tried by AIC, on at most this many samples. Each step adds one coefficient.
 MOST_AR, MOST_MA, SELECTION_SAMPLES = 8, 3, 20_000
@@ -25,8 +25,6 @@ SEARCH_SAMPLES, DESIGN_POINTS, MOST_POINTS, DESIGN_REFINED = 3000, 10, 60, 4
 SHARP = 0.06  # a standard error at which another minimum is not to be expected
 # A start's roots are pulled within this radius.
 SAFE_RADIUS = 0.995
-# Feedback shows within this many samples, and is believed at this normal score.
-LEADS, FEEDBACK = 4, 4.5
 
 
 def noise_problem(problem: Problem, theta: Array, output: int) -> Problem:
@@ -168,9 +166,3 @@ def stabilised(coefficients: Array) -> Array:
     roots = roots_of(coefficients[::-1])
     radii = np.maximum(np.abs(roots), 1e-300)
     return from_roots(roots / radii * np.minimum(np.minimum(radii, 1 / radii), SAFE_RADIUS))[::-1]
-
-
-def fed_back(problem: Problem, errors: Sequence[Array]) -> list[int]:
-    """The inputs that respond to the output's noise."""
-    scores = input_scores(problem, errors, range(-LEADS, 1))
-    return [i for i, score in enumerate(scores) if score > FEEDBACK]

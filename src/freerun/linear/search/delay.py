@@ -10,7 +10,9 @@ from freerun.arrays import Array
 from freerun.linear.cost.problem import Problem
 from freerun.linear.cost.runs import Run, Series
 from freerun.models.bank import Bank, Drive
+from freerun.models.noise import Arma
 from freerun.models.transitions import companion, padded
+from freerun.numerics.autoregression import Colouring
 
 # Uneven stamps are averaged onto a grid of at most this many steps, for the scan alone.
 GRID = 4096
@@ -37,7 +39,7 @@ def scan_delay(
         step = max(step, problem.duration / GRID)
     generator, rate = companion(np.concatenate((np.zeros(int(structure.integrator)), den, [1.0])))
     lags = _lags(path.delay[0] / step, min(path.delay[1], problem.duration) / step, rate * step / 2)
-    nuisances = 1 + structure.integrator
+    nuisances = 1 + (structure.integrator or structure.rule.trend)
     gram = np.zeros((len(lags), terms + nuisances, terms + nuisances))
     moment = np.zeros((len(lags), terms + nuisances))
     for run, target in zip(problem.runs, targets, strict=True):
@@ -52,8 +54,9 @@ def scan_delay(
         rows = np.zeros((stamps.size, padded(bank.size + 1)))
         bank.fill(rows, 0, 0, 1)
         columns, values = rows[:, :terms], series.values
-        for ar in problem.noise(theta, path.output).ar[:1] if structure.noise == (1, 0) else ():
-            columns, values = _whitened(columns, ar), _whitened(values, ar)
+        if any(structure.noise):
+            both = _whitened(np.column_stack((columns, values)), problem.noise(theta, path.output))
+            columns, values = both[:, :-1], both[:, -1]
         _add_moments(columns, values, lags, gram, moment)
     scale = np.sqrt(gram.diagonal(axis1=1, axis2=2).max(axis=0)) + 1e-300
     gram = gram / scale / scale[:, None] + RIDGE * np.eye(len(scale))
@@ -65,8 +68,13 @@ def scan_delay(
     return np.clip(lags[best] * step, *path.delay).tolist()
 
 
-def _whitened(values: Array, ar: float) -> Array:
-    return values + ar * np.concatenate((values[:1], values[:-1]))
+def _whitened(columns: Array, noise: Arma) -> Array:
+    """By a filter that is the same at every sample, so that it commutes with a shift."""
+    moves = columns - columns[0]
+    filtered = moves.copy()
+    for lag, coefficient in enumerate(noise.ar.tolist(), 1):
+        filtered[lag:] += coefficient * moves[:-lag]
+    return Colouring(np.append(1.0, noise.ma), columns.shape[1]).apply(filtered)
 
 
 def _lags(low: float, high: float, rate: float) -> Array:

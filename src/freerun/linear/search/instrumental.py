@@ -62,7 +62,7 @@ def iterate(
     moments = problem.moments(model, prefilter, True) if problem.can_run(model) else None
     if moments is None:
         return None
-    projection = projected(moments, problem.nonlinear)
+    projection = projected(moments, problem.nonlinear, problem.penalty)
     if prefilter is model:
         problem.remember(projection)
     local, layout, size = projection.local, problem.layout, len(model)

@@ -33,7 +33,7 @@ def svf(problem: Problem, theta: Array, cutoff: float, instrumental: bool) -> Ar
     common = problem.altered(paths=paths, orders=(max(structure.orders),), noise=(0, 0))
     if structure.rule != Rule("zero", False):
         # An offset or a settled input also leaves a transient in the filters.
-        common = common.under(Rule("estimate", True))
+        common = common.under(Rule("estimate", True, structure.rule.trend))
     start = common.blank()
     start[common.layout.delay] = theta[problem.layout.delay]
     prefilter = with_cutoff(common, start, cutoff)
@@ -112,6 +112,6 @@ def runnable(found: Found) -> Found:
         return found
     problem = found.problem
     anchored = problem.altered(
-        growth="anchored", rule=Rule("estimate", problem.structure.rule.offset)
+        growth="anchored", rule=replace(problem.structure.rule, initial="estimate")
     )
     return evaluated(anchored, found.theta, found.solution.iterations, found.solution.converged)

@@ -40,11 +40,8 @@ JOINT = 2
 class Search:
     """The minima found so far on one problem, best first."""
 
-    def __init__(self, problem: Problem, base: Array | None = None) -> None:
-        """Starts take their noise model from `base`."""
+    def __init__(self, problem: Problem) -> None:
         self.problem, self._blank = problem, problem.blank()
-        if base is not None:
-            self._blank[problem.layout.plant_size :] = base[problem.layout.plant_size :]
         self.found: list[DenseLinearisation] = []
         self.unstable: list[Array] = []  # where SRIVC would have gone without mirroring
         self._verdict: Verdict | None = None
@@ -205,16 +202,14 @@ class Search:
 
     def _seed_groups(self, thorough: bool) -> None:
         """Find every path on a plainer problem first, where none can pass for another's trend."""
-        plain, base = without_trends(self.problem, self._bland)
-        search = Search(plain, base)
-        starts = [with_cutoff(plain, base, cutoff) for cutoff in cutoffs_for(plain)]
+        plain = without_trends(self.problem, self._bland)
+        search = Search(plain)
+        starts = [with_cutoff(plain, plain.blank(), cutoff) for cutoff in cutoffs_for(plain)]
         search.found.append(plain.linearise(min(map(plain.screen, starts), key=_cost).point))
         search._bland = search.best.point
         for cycle in range(1 + thorough):
             search._search_groups(afresh=True, thorough=cycle > 0)
-            theta = self._blank.copy()
-            theta[: plain.layout.plant_size] = search.best.point[: plain.layout.plant_size]
-            self.offer(theta)
+            self.offer(self.problem.adopted(search.best.point))
             if self.certain or self.verdict.is_close:
                 break
 
@@ -234,7 +229,7 @@ class Search:
                 theta[a] = self._bland[a]
                 theta = problem.screen(theta).point
             part = Part(problem, theta, group)
-            search = Search(part.problem, part.theta)
+            search = Search(part.problem)
             if afresh:
                 search._seed(True)
             else:

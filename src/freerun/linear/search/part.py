@@ -7,27 +7,27 @@ import numpy as np
 from freerun.arrays import Array, frozen
 from freerun.linear.cost.problem import Problem
 from freerun.linear.cost.structure import Rule
+from freerun.models.noise import Arma
 from freerun.numerics.correlation import autocorrelation
 
 # Whitening stops short of differencing, which would lose the steady state.
 MOST_WHITENING = 0.98
 
 
-def without_trends(problem: Problem, theta: Array) -> tuple[Problem, Array]:
-    """A problem in which slow errors count for little, and a theta that holds its noise model.
+def without_trends(problem: Problem, theta: Array) -> Problem:
+    """A problem in which slow errors count for little.
 
     Until every path is found, the others leave slow errors, which free responses and slow poles
     would fit first. So it has no initial states, and whitens the errors at `theta`. One lag only
     tilts their spectrum; more could notch the very resonance that is sought.
     """
     rule = problem.structure.rule
-    plain = problem.under(Rule("steady", True)) if rule.has_states else problem
+    plain = problem.under(Rule("steady", True, rule.trend)) if rule.has_states else problem
     if any(plain.structure.noise):
-        return replace(plain, noise_is_free=False), theta
+        return plain.holding(problem.noises(theta))
     errors = plain.errors(plain.screen(theta).point)
     tilt = min(float(autocorrelation(errors, 1)[0][1]), MOST_WHITENING)
-    plain = replace(plain.altered(noise=(1, 0)), noise_is_free=False)
-    return plain, np.append(theta, np.full(len(problem.weights), -tilt))
+    return plain.holding([Arma(np.array([-tilt]), np.zeros(0))] * len(problem.weights))
 
 
 class Part:
@@ -46,15 +46,14 @@ class Part:
             replace(run, outputs=tuple(replace(y, values=frozen(next(left))) for y in run.outputs))
             for run in whole.runs
         ]
-        self.problem = replace(
-            whole.on(runs), offsets=(0.0,) * len(whole.weights), noise_is_free=False
-        ).altered(
+        alone = replace(whole.on(runs), offsets=(0.0,) * len(whole.weights))
+        self.problem = alone.holding(whole.noises(theta)).altered(
             paths=tuple(replace(structure.paths[p], group=0) for p in own),
             orders=(structure.orders[group],),
         )
         self._whole = theta
         self._slots = np.r_[layout.a[group], layout.delay.start + np.array(own)]
-        self.theta = np.append(np.zeros(self.problem.layout.plant_size), theta[layout.plant_size :])
+        self.theta = self.problem.blank()
         self.theta[: len(self._slots)] = theta[self._slots]
 
     def joined(self, theta: Array) -> Array:

@@ -1,28 +1,22 @@
-"""The initial rule and the offset: extra unknowns stay only where the data ask for them."""
+"""The initial rule and the offset: nothing is assumed that would matter, but a settled start."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.cost.problem import Problem, Refined
 from freerun.linear.cost.runs import Run
 from freerun.linear.cost.structure import Rule
-from freerun.linear.search.verdict import WHITE
-from freerun.numerics.correlation import autocorrelation, chi_square_quantile, colour_score
+from freerun.numerics.correlation import colour_score
 from freerun.numerics.dense import DenseLinearisation
+from freerun.stats.significance import WHITE, Errors, costs_little, likelihood_ratio, threshold
 
-# Extra unknowns must gain what chance gives once in a hundred records.
-SIGNIFICANCE = 2.33
-# Coloured errors make chance gains larger, but this share of the cost is always worth an unknown.
-WORTHWHILE = 0.03
-# Errors count as coloured from this `inflation` on.
-COLOURED = 3.0
 # Costs within this factor of rounding are all exact fits, and the simplest wins.
 EXACT = 1e5
-# A ramped input is clearly better when it gains what would pay for so many unknowns.
-CLEARLY = 3
 ITERATIONS, RANKING = 30, 0.05  # trials, and the least gain in noise variances
 
 
@@ -54,6 +48,12 @@ class Found:
         """What the cost sums the squares of, by channel, at the measured samples."""
         return self.problem.errors(self.theta)
 
+    @property
+    def by_output(self) -> Errors:
+        """The same, by output and then by run."""
+        outputs = len(self.problem.weights)
+        return [self.errors[o::outputs] for o in range(outputs)]
+
     @cached_property
     def colour(self) -> float:
         """The errors' `colour_score`."""
@@ -72,7 +72,7 @@ class Found:
     @property
     def converged(self) -> bool:
         """Rounding can stall the last steps of an exact fit, which has nothing left to gain."""
-        return self.solution.converged or self.is_exact
+        return self.solution.converged or self.is_exact or self.problem.is_on_edge(self.theta)
 
     def finished(self, iterations: int) -> "Found":
         """Refined to the end."""
@@ -90,18 +90,27 @@ class Found:
 
 
 def candidate_rules(
-    runs: Sequence[Run], initial: str, offset: bool | None, step_is_ambiguous: bool = True
+    runs: Sequence[Run], initial: str, offset: bool | None, trend: bool = False
 ) -> list[Rule]:
     """The rules that the arguments leave open: the simplest first, and the most general last."""
     initials = [initial]
     if initial == "auto":
         driven = any(u[0] != 0 for run in runs for u in run.inputs)
         initials = ["zero", "steady", "estimate"] if driven else ["zero", "estimate"]
-        if driven and step_is_ambiguous and _is_one_step(runs):
-            # A step at the first sample: a free response could not be told from the numerator.
-            initials = ["zero"]
+    if starts_from_zero(runs, initial):
+        initials = ["zero"]
     offsets = [False, True] if offset is None else [offset]
-    return [Rule(each, flag) for each in initials for flag in offsets]
+    return [Rule(each, flag, trend) for each in initials for flag in offsets]
+
+
+def starts_from_zero(runs: Sequence[Run], initial: str) -> bool:
+    """Whether the user says so, or gives a constant input, which is a step at the first sample.
+
+    A free response could then not be told from the numerator.
+    """
+    if initial != "auto":
+        return initial == "zero"
+    return any(u[0] != 0 for u in runs[0].inputs) and _is_one_step(runs)
 
 
 def _is_one_step(runs: Sequence[Run]) -> bool:
@@ -112,18 +121,30 @@ def _is_one_step(runs: Sequence[Run]) -> bool:
     )
 
 
-def inflation(errors: Sequence[Array]) -> float:
-    """How many samples of these errors are worth one of white noise, at low frequencies."""
-    correlation = max(float(autocorrelation(errors, 1)[0][1]), 0.0)
-    return (1 + correlation) / max(1 - correlation, 1e-6)
+def initial_price(initial: str, runs: Sequence[Run], states: int) -> float:
+    """The likelihood ratio that a start must reach against a settled one. `states` are all runs'.
+
+    Zero is as plausible as the first value for an input that passes through it.
+    """
+    if initial == "zero":
+        some = (u[:: 1 + len(u) // 4096] for run in runs for u in run.inputs if u[0])
+        return threshold(1) * any(not u.min() < 0 < u.max() for u in some)
+    return threshold(states) * (initial != "steady")
 
 
-def price(count: int, unknowns: int, colour: float) -> float:
-    """By how much the log of the cost must fall to justify more unknowns on `count` samples."""
-    if unknowns == 0:
-        return 0.0
-    chance = chi_square_quantile(SIGNIFICANCE, unknowns) / max(count, 1)
-    return max(chance, min(chance * colour, WORTHWHILE * math.sqrt(unknowns)))
+def price_of(problem: Problem, rule: Rule) -> float:
+    """See `initial_price`."""
+    states = problem.layout.plant_size - problem.layout.drift.stop
+    return initial_price(rule.initial, problem.runs, states)
+
+
+def evidence(lean: Found, rich: Found) -> float:
+    """The likelihood ratio in favour of `rich`, allowing for the colour of the better one's errors."""
+    better = min(lean, rich, key=lambda each: each.cost)
+    plain = better.problem.count * math.log(lean.cost / rich.cost)
+    if not math.isfinite(plain) or better.is_exact or better.is_white:
+        return plain
+    return likelihood_ratio(lean.by_output, rich.by_output)
 
 
 def choose_rule(
@@ -139,43 +160,52 @@ def choose_rule(
     """
     if len(rules) == 1 or not math.isfinite(general.cost):
         return general
-    problem = general.problem
-    colour = 1.0 if general.is_exact else inflation(general.errors)
+    problem, offset = general.problem, rules[-1].offset
 
-    is_distant = rules[-1].offset and _on_operating_point(problem)
-    if colour > COLOURED and is_distant:
-        # The test is not to be trusted under an imperfect model, and such a record's zero is
-        # rarely the plant's. Without the offset, the gain or a slow pole would take its place.
-        rules = [rule for rule in rules if rule.offset]
-
-    layout = problem.layout
-    for_states = price(problem.count, layout.plant_size - layout.drift.stop, colour)
-    for_offsets = price(problem.count, layout.drift.stop - layout.offset.start, colour)
-
-    def charge(rule: Rule) -> float:
-        return for_states * rule.has_states + for_offsets * rule.offset
-
-    best, best_score = general, math.log(general.cost) + charge(rules[-1])
-    for rule in sorted(rules[:-1], key=charge):
-        affordable = math.exp(best_score - charge(rule))
-        delayed = rule.initial == "zero" and general.theta[problem.layout.delay].any()
-        if affordable < general.cost * (1 + 1e-9) and not delayed:
-            continue  # even the general fit's cost would not win at this price
+    def fitted(rule: Rule, rich: Found, affordable: float, thetas: Sequence[Array]) -> Found | None:
+        """Under `rule`, unless its cost shows that the evidence against it is beyond `affordable`."""
         if known is not None and rule == known.problem.structure.rule:
-            if known.cost < affordable:
-                best, best_score = known, math.log(known.cost) + charge(rule)
-            continue
-        restricted = problem.under(rule)
-        # A winner with the same initial rule is the nearer start, which spares a refinement.
-        is_near = best.problem.structure.rule.initial == rule.initial and colour <= COLOURED
-        for start in (best.theta if is_near else general.theta, *starts):
-            found = _within_reach(restricted, start, affordable, iterations)
-            score = math.log(found.cost) + charge(rule) if found else math.inf
-            if found and is_distant and not rule.offset and found.problem.has_trend(found.theta):
-                continue
-            if found and score < best_score - 1e-6:
-                best, best_score = found, score
+            return known
+        goal = math.inf
+        if rich.is_exact or rich.is_white:
+            goal = rich.cost * math.exp(affordable / problem.count)
+        delayed = rule.initial == "zero" and rich.theta[problem.layout.delay].any()
+        if goal < general.cost * (1 + 1e-9) and not delayed:
+            return None  # even the general fit's cost would not win at this price
+        minima = (_within_reach(problem.under(rule), each, goal, iterations) for each in thetas)
+        return min(filter(None, minima), key=lambda each: each.cost, default=None)
+
+    best, best_score = general, price_of(problem, rules[-1])
+    for rule in reversed([each for each in rules[:-1] if each.offset == offset]):
+        price = price_of(problem, rule)
+        found = fitted(rule, general, best_score - price, (general.theta, *starts))
+        if found and (score := evidence(found, general) + price) < best_score:
+            best, best_score = found, score
+    bare = replace(best.problem.structure.rule, offset=False)
+    if offset and bare in rules and (best.is_exact or _offset_costs_little(best)):
+        price = threshold(len(problem.weights) * (1 + problem.structure.integrator))
+        found = fitted(bare, best, price, [best.theta])
+        if found and evidence(found, best) < price:
+            return found
     return best
+
+
+def _offset_costs_little(found: Found) -> bool:
+    problem, hessian = found.problem, found.local.hessian
+    layout, structure, theta = problem.layout, problem.structure, found.theta
+    slots = np.arange(
+        layout.offset.start, (layout.drift if structure.integrator else layout.offset).stop
+    )
+    # The engine's offset is that at the first inputs, and the one to drop is that at zero.
+    gradients = np.eye(layout.size)[slots]
+    for path, b in zip(structure.paths, layout.b, strict=True):
+        a, row = layout.a[path.group], gradients[path.output - len(problem.weights)]
+        lowest = theta[a.start] if a.stop > a.start else 1.0
+        share = problem.levels.inputs[path.input] / (lowest or 1e-300)
+        row[b.start] -= share
+        if a.stop > a.start:
+            row[a.start] += share * theta[b.start] / (lowest or 1e-300)
+    return costs_little(hessian, slots, gradients)
 
 
 def _within_reach(problem: Problem, start: Array, goal: float, iterations: int) -> Found | None:
@@ -189,8 +219,3 @@ def _within_reach(problem: Problem, start: Array, goal: float, iterations: int) 
             break
         local = solution.local
     return Found(problem, solution)
-
-
-def _on_operating_point(problem: Problem) -> bool:
-    """Whether an output keeps well away from zero."""
-    return any(y.mean**2 > 4 * y.variance for y in problem.runs[0].outputs)

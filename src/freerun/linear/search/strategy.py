@@ -7,32 +7,73 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.linear.cost.linearised import transfer_views
 from freerun.linear.cost.problem import Problem
 from freerun.linear.cost.structure import Rule
 from freerun.linear.search.instability import unstable_if_better
 from freerun.linear.search.minima import Search
 from freerun.linear.search.modes import GONE
-from freerun.linear.search.rules import SIGNIFICANCE, Found, choose_rule, inflation
-from freerun.linear.search.verdict import is_white_at_every_scale, only_noise
+from freerun.linear.search.rules import Found, choose_rule, evidence, price_of
+from freerun.linear.search.verdict import only_noise
 from freerun.linear.search.views import GLANCE, SEARCHED, approached, beginning, carried_over, views
-from freerun.numerics.correlation import chi_square_quantile
-from freerun.numerics.dense import DenseLinearisation
+from freerun.numerics.dense import DenseLinearisation, invert_information
 from freerun.numerics.gauss_newton import Solution
 from freerun.numerics.polynomials import roots_of
+from freerun.stats.disturbance import is_better_beyond_misfit
+from freerun.stats.significance import inflation, is_white_at_every_scale, threshold
 
 # Candidates from the views that are refined on the whole record.
 FINALISTS, FINAL_TOLERANCE = 2, 1e-5
 # A quick search from rest is pursued if it comes within this factor of the best cost.
 COMPARABLE = 2.0
-TREND = 0.15  # a gain in log cost that always earns an extreme pole its place
+# The start matters where not knowing it multiplies a variance by more than this.
+CONFOUNDED = 1.5
 # A minimum within this many noise variances of the best may be the true one: a spare pole placed
 # at the luckiest of all frequencies gains about that much.
 RIVAL, MOST_RIVALS = 12.0, 4
 WIDEST_RIVAL = 0.02  # as a share of the cost, however short or coloured the record
 
 
-def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
-    """The best fit under the best of `rules`, then other minima."""
+def best_fit(problem: Problem, rules: Sequence[Rule], starts: Sequence[Array] = ()) -> list[Found]:
+    """The best fit under the best of `rules`, then other minima. `starts` are tried too."""
+    minima = _best_fit(problem, rules, starts)
+    return [settled_unless_shown(minima[0], rules), *minima[1:]]
+
+
+def settled_unless_shown(found: Found, rules: Sequence[Rule]) -> Found:
+    """A plant had settled, unless the record shows otherwise by more than a richer plant would.
+
+    Where the input moves only once or twice, a free response can mend the shape of a response that
+    the model is too simple for, and a delayed step from zero can take the place of the real one.
+    """
+    problem, rule = found.problem, found.problem.structure.rule
+    price = price_of(problem, rule)
+    settled = [r for r in rules if r.offset == rules[-1].offset and not price_of(problem, r)]
+    if not (price and settled) or found.is_exact or problem.structure.growth != "stable":
+        return found
+    if not (math.isfinite(found.cost) and _start_matters(found)):
+        return found
+    lean = _best_fit(problem, [r for r in rules if r.initial == settled[-1].initial], ())[0]
+    if not math.isfinite(lean.cost) or lean.problem.structure.anchored:
+        return found
+    views = (transfer_views(each.problem, each.theta) for each in (found, lean))
+    return found if is_better_beyond_misfit(*views) else lean
+
+
+def _start_matters(found: Found) -> bool:
+    """Whether the plant's own unknowns could pass for the way that it started."""
+    problem, layout = found.problem, found.problem.layout
+    if not problem.structure.rule.has_states:
+        if problem.structure.has_free_delay:
+            return True
+        problem = problem.under(replace(problem.structure.rule, initial="estimate"))
+    hessian, plant = problem.linearise(found.theta).hessian, layout.drift.stop
+    free, known = invert_information(hessian)[0], invert_information(hessian[:plant, :plant])[0]
+    dynamics = slice(layout.offset.start)
+    return not (free.diagonal()[dynamics] <= CONFOUNDED * known.diagonal()[dynamics]).all()
+
+
+def _best_fit(problem: Problem, rules: Sequence[Rule], starts: Sequence[Array]) -> list[Found]:
     problem = problem.altered(rule=rules[-1], growth="stable")
     simple = len(problem.structure.orders) == 1 and not problem.structure.has_free_delay
     if (simple or problem.size > SEARCHED / 2) and (found := _glance(problem, rules)):
@@ -41,6 +82,8 @@ def best_fit(problem: Problem, rules: Sequence[Rule]) -> list[Found]:
         search = _through_views(problem)
     else:
         search = Search(problem).seed()
+        for start in starts:
+            search.offer(start)
         if search.verdict.is_close and not search.certain and (minima := _narrowed(search, rules)):
             return minima
         search.improve()
@@ -96,7 +139,7 @@ def _without_extremes(found: Found, search: Search) -> Found:
     problem = found.problem
 
     def is_extreme(theta: Array) -> bool:
-        if problem.has_trend(theta):
+        if problem.has_slow_pole(theta):
             return True
         rates = (-roots_of(theta[a]).real.min(initial=0.0) for a in problem.layout.a)
         return not problem.structure.discrete and max(rates) * problem.shortest_step > GONE
@@ -104,11 +147,9 @@ def _without_extremes(found: Found, search: Search) -> Found:
     if is_extreme(found.theta) and not found.is_exact:
         squares = np.concatenate(found.errors) ** 2
         spikiness = max(float(squares @ squares) * len(squares) / squares.sum() ** 2 / 3, 1.0)
-        chance = chi_square_quantile(SIGNIFICANCE, 2) / problem.count
-        allowance = min(chance * inflation(found.errors) * spikiness, TREND)
         for local in [each for each in search.found if not is_extreme(each.point)][:3]:
             other = Found(problem, problem.refine(local.point, 30, FINAL_TOLERANCE))
-            if math.log(other.cost / found.cost) < allowance and not is_extreme(other.theta):
+            if evidence(other, found) < threshold(2) * spikiness and not is_extreme(other.theta):
                 return other
     return found
 

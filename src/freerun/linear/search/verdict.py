@@ -11,23 +11,18 @@ from freerun.linear.cost.problem import Problem
 from freerun.linear.search.modes import Mode, modes_of, white_covariance
 from freerun.numerics.autoregression import fit_autoregression
 from freerun.numerics.correlation import (
-    POOLED,
-    chi_square_score,
     colour_score,
-    dependence,
-    innovations,
-    pooled,
 )
 from freerun.numerics.dense import DenseLinearisation
+from freerun.stats.significance import EARLIER, UNRELATED, WHITE, relation
 
-# A certain fit: no colour beyond chance, and poles that noise alone could not have made. The
-# best of thousands of frequencies in white noise reaches a strength of about four.
-WHITE, STRONG, SHARP = 3.0, 6.0, 0.25
-# Errors are unrelated to an input below this normal score, over so many lags.
-UNRELATED, LAGS = 3.5, 24
+# The strength of a pole that noise alone could not have made. The best of thousands of frequencies
+# in white noise reaches about four.
+STRONG = 6.0
+# A pole is well determined when its standard error is below this share of it.
+SHARP = 0.25
 # With fewer measurements for each unknown, a wrong model can leave white errors too.
 TELLING = 20
-FEWEST_MEANS = 40  # at the coarsest scale that is tested
 
 
 def input_scores(problem: Problem, errors: Sequence[Array], lags: range) -> list[float]:
@@ -37,24 +32,14 @@ def input_scores(problem: Problem, errors: Sequence[Array], lags: range) -> list
         worst = -math.inf
         for output in range(outputs):
             inputs = [run.outputs[output].measured(run.inputs[i]) for run in problem.runs]
-            statistic = dependence(innovations(errors[output::outputs]), innovations(inputs), lags)
-            worst = max(worst, chi_square_score(statistic, len(lags)))
+            worst = max(worst, relation(errors[output::outputs], inputs, lags))
         scores.append(worst)
     return scores
 
 
 def only_noise(problem: Problem, errors: Sequence[Array]) -> bool:
     """Whether past inputs say nothing more about these errors."""
-    return max(input_scores(problem, errors, range(1, LAGS + 1)), default=0.0) < UNRELATED
-
-
-def is_white_at_every_scale(errors: Sequence[Array]) -> bool:
-    """Means of white noise are white too. A slow mode too weak to colour samples shows in them."""
-    while errors := [each for each in errors if len(each) >= POOLED * FEWEST_MEANS]:
-        errors = pooled(errors)
-        if not colour_score(errors, POOLED) < WHITE:
-            return False
-    return True
+    return max(input_scores(problem, errors, EARLIER), default=0.0) < UNRELATED
 
 
 class Verdict:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from freerun.arrays import Array
 from freerun.linear.cost.problem import Problem
 from freerun.linear.cost.runs import heads, thinned
 from freerun.linear.cost.structure import Rule
-from freerun.linear.search.rules import Found, choose_rule, price
+from freerun.linear.search.rules import Found, choose_rule
+from freerun.stats.significance import threshold
 
 # Samples in a first look at a long record. If that is certain, and so is the whole, it stands.
 GLANCE = 1024
@@ -68,7 +70,7 @@ def carried_over(found: Found, problem: Problem, rules: Sequence[Rule]) -> Found
     solution = whole.refine(approached(whole, found.theta), ITERATIONS, FINISHED)
     if not solution.converged:
         return None
-    found, wider = Found(whole, solution, final=True), Rule(rule.initial, True)
+    found, wider = Found(whole, solution, final=True), replace(rule, offset=True)
     if rule.offset or wider not in rules or found.is_exact or not _might_need_offset(found):
         return found
     general = whole.under(wider)
@@ -86,7 +88,7 @@ def _might_need_offset(found: Found) -> bool:
         if 5 * some.sum() ** 2 > len(some) * (some @ some):  # a mean of half the spread
             return True
     gain = errors[0].sum() ** 2 / problem.count * problem.weights[0] / found.cost
-    return bool(2 * gain > price(problem.count, 1, 1.0))
+    return bool(2 * gain > threshold(1) / problem.count)
 
 
 def _is_lively(view: Problem, problem: Problem) -> bool:

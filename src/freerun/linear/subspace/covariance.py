@@ -6,9 +6,9 @@ from itertools import tee
 import numpy as np
 
 from freerun.arrays import Array, Mask
-from freerun.linear.cost.runs import Series
 from freerun.linear.report.sandwich import Jacobian, Noise, sandwich
 from freerun.linear.subspace.found import Found
+from freerun.linear.subspace.problem import Records
 from freerun.numerics.dense import invert_information
 
 Blocks = Iterator[tuple[int, Array, Array]]
@@ -34,11 +34,15 @@ def _jacobians(found: Found, run: int) -> list[Jacobian]:
     design, acting = problem.design(found.theta, run), problem.free[problem.slots[run]]
     copies = tee(problem.blocks(found.theta, run, design), len(outputs))
     return [
-        Jacobian(_weighted(blocks, y), own[acting], problem.slots[run][acting])
-        for blocks, y, own in zip(copies, outputs, design, strict=True)
+        Jacobian(_counted(blocks, problem.records, run, o), own[acting], problem.slots[run][acting])
+        for o, (blocks, own) in enumerate(zip(copies, design, strict=True))
     ]
 
 
-def _weighted(blocks: Blocks, y: Series) -> Iterator[tuple[int, Array]]:
+def _counted(
+    blocks: Blocks, records: Records, run: int, output: int
+) -> Iterator[tuple[int, Array]]:
     for start, rows, _ in blocks:
-        yield start, rows * y.pulls(start, start + len(rows))[:, None] if len(y.weight) else rows
+        if not start:
+            counted = records.counting(run, output, rows.shape[1])
+        yield start, counted(start, rows)

@@ -11,28 +11,34 @@ from freerun.arrays import Array, frozen
 from freerun.data.experiments import stated_holds
 from freerun.data.record import Data
 from freerun.errors import DataError, FitError
-from freerun.linear.cost.runs import Run
-from freerun.linear.search.leash import on_a_leash
+from freerun.linear.cost.runs import Run, runs_of
+from freerun.linear.report.details import added_details
 from freerun.linear.search.robust import ITERATIONS, SEARCHES, TOLERANCE, settle_weights
-from freerun.linear.search.rules import CLEARLY
+from freerun.linear.search.rules import candidate_rules, starts_from_zero
 from freerun.linear.subspace.covariance import covariance
+from freerun.linear.subspace.disturbance import StateSpaceEngine, with_disturbances
 from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.hankel import Subspace, subspaces
 from freerun.linear.subspace.health import fit_warnings, pole_warnings
 from freerun.linear.subspace.problem import Records, Terms
 from freerun.linear.subspace.readings import pathways, pole_quantities
-from freerun.linear.subspace.runner import StateSpaceRunner, open_initials
-from freerun.linear.subspace.search import best_fit, refine, regrouped, simplest, under
-from freerun.models.bank import BLOCK
+from freerun.linear.subspace.runner import StateSpaceRunner
+from freerun.linear.subspace.search import best_fit, refine, regrouped
+from freerun.linear.subspace.terms import (
+    chosen_hold,
+    simplest,
+    uncentred,
+    with_mean_offsets,
+    with_prior,
+)
 from freerun.models.estimate import Estimate
 from freerun.models.statespace import StateSpace
 from freerun.numerics.interrupts import interruptible
+from freerun.stats.disturbance import feedback_note
 
 MOST_AUTOMATIC = 20
 # The last steps move no estimate by more than this share of its standard error.
 PRECISION = 0.01
-# After an estimated state, new runs start settled unless that is this much farther off than zero.
-FARTHER = 3.0
 
 
 @dataclass(frozen=True)
@@ -47,18 +53,20 @@ class Request:
     max_iterations: int
     white: bool
     loss: str
+    trend: bool | None = False
+    stable: bool | None = None
+    plain: bool = True
 
 
 @interruptible
 def estimate_state_space(data: Sequence[Data], request: Request) -> Estimate:
     """The engine behind `fit_ss`."""
-    runs, correction = tuple(Run.of(record, 1.0) for record in data), 1.0
+    runs, correction = runs_of(data, 1.0), 1.0
     fit = partial(_least_squares, data=data, request=request)
     with np.errstate(all="ignore"):
-        found, notes = on_a_leash(fit, runs, lambda each: each[0].all_residuals())
-        plain = found.problem.records.runs
+        found, notes = fit(runs)
         for _ in range(SEARCHES if request.loss != "squared" else 0):
-            weighting = settle_weights(found, plain, request.loss, Found.all_residuals, _refit)
+            weighting = settle_weights(found, runs, request.loss, Found.all_residuals, _refit)
             found, notes = fit(weighting.runs)
             correction = weighting.correction
         return _assemble(found, data[0], request, notes, correction)
@@ -72,18 +80,34 @@ def _least_squares(
     ramped, undecided = (
         stated_holds(data) if request.continuous else ((False,) * len(data[0].inputs), [])
     )
-    initials = open_initials(runs, request.initial)
-    terms = Terms(
-        initials[-1], request.offset is not False, request.feedthrough is not False, ramped
-    )
+    initials = [rule.initial for rule in candidate_rules(runs, request.initial, False)]
+    flags = request.offset is not False, request.feedthrough is not False
+    terms = Terms(initials[-1], *flags, ramped, bool(request.trend))
     views = subspaces([run.trusted() for run in runs], request.order or 1, ramped)
-    found, most = _search(records, terms, views, request.order)
+    most = _highest_order(records, terms, views, request.order)
+
+    def search(records: Records, terms: Terms, *starts: Found) -> Found:
+        starts = tuple(each for each in starts if each.problem.terms == terms)
+        return best_fit(records, terms, views, (request.order, most), request.stable, starts)
+
+    found = search(records, terms)
+    if not math.isfinite(found.local.cost):
+        raise FitError("no state-space model could be run on these data; try a lower order")
     if request.continuous:
-        found = _choose_hold(found, undecided, request)
-    found = simplest(found, initials, request.offset, request.feedthrough)
+        found = chosen_hold(found, undecided, request.feedthrough)
+    decision = with_disturbances(
+        found, StateSpaceEngine(search, request.feedthrough), not request.plain, request.trend
+    )
+    # Noise that wanders would pass for any offset, which the free run would then lack.
+    offset = request.offset if decision.fitted is found else request.offset is not False
+    found = simplest(decision.fitted, initials, offset, request.feedthrough)
     tolerance = 1e-3 if found.is_exact else PRECISION**2 / found.problem.count
     found = refine(regrouped(found), request.max_iterations, tolerance)
+    if not request.plain or any(y.lead for run in runs for y in run.outputs):
+        found = with_prior(found, request.max_iterations, tolerance)
     notes = list(fit_warnings(found, views, data[0].outputs))
+    if decision.fed_back:
+        notes.append(feedback_note([data[0].inputs[i] for i in decision.fed_back]))
     if request.order is None and found.order == most and not found.is_white:
         notes.append(f"the order search ended at its limit of {most}; give order to go higher")
     return found, notes
@@ -94,10 +118,7 @@ def _refit(found: Found, runs: tuple[Run, ...]) -> Found:
     return refine(Found(problem, problem.linearise(found.theta)), ITERATIONS, TOLERANCE)
 
 
-def _search(
-    records: Records, terms: Terms, views: list[Subspace], order: int | None
-) -> tuple[Found, int]:
-    """The best fit, and the highest order that was open to it."""
+def _highest_order(records: Records, terms: Terms, views: list[Subspace], order: int | None) -> int:
     inputs, outputs = len(terms.ramped), len(records.counts)
     spare = int(records.counts.sum()) - outputs * (inputs + 1) - 1
     affordable = spare // (inputs + outputs + (terms.initial == "estimate") * len(records.runs))
@@ -109,50 +130,7 @@ def _search(
         )
     if order is None:
         most = max(min(most, affordable // 2, MOST_AUTOMATIC), 1)
-    found = best_fit(records, terms, views, order, most)
-    if not math.isfinite(found.local.cost):
-        raise FitError("no state-space model could be run on these data; try a lower order")
-    return found, most
-
-
-def _choose_hold(found: Found, undecided: list[int], request: Request) -> Found:
-    """Ramp the smooth inputs where that is clearly better, or spares the feedthrough."""
-    terms = found.problem.terms
-    ramped = tuple(flag or i in undecided for i, flag in enumerate(terms.ramped))
-    if ramped == terms.ramped:
-        return found
-    # On even stamps a held input and a feedthrough mimic a ramp exactly, so compare without one.
-    held = simplest(found, [terms.initial], True, request.feedthrough)
-    other = under(found, replace(terms, ramped=ramped))
-    if other is None:
-        return found
-    lean = simplest(other, [terms.initial], True, request.feedthrough)
-    spared = held.problem.terms.feedthrough and not lean.problem.terms.feedthrough
-    margin = found.price(CLEARLY)
-    if spared:
-        return (
-            other if other.local.cost < found.local.cost * (1 + margin) or other.is_exact else found
-        )
-    return other if lean.local.cost < held.local.cost * math.exp(-margin) else found
-
-
-def _uncentred(found: Found, cov: Array) -> tuple[Array, Array]:
-    """Theta and its covariance for the signals as they were measured."""
-    form, theta = found.problem.form, found.theta.copy()
-    u, y = found.problem.levels
-    offsets = form.d[:, -1]
-    theta[offsets] += y
-    if not u.any():
-        return theta, cov
-    system, (state, slopes), change = form.matrices(theta), form.settled(theta, u), np.eye(len(cov))
-    theta[offsets] -= system.c @ state + system.d @ u
-    change[offsets] -= system.c @ slopes
-    change[offsets[:, None], form.c] -= state
-    change[offsets[:, None], form.d[:, :-1]] -= u
-    for slots in found.problem.slots * found.problem.has_states:
-        theta[slots[form.size :]] += state
-        change[slots[form.size :]] += slopes
-    return theta, change @ cov @ change.T
+    return most
 
 
 def _entries(found: Found, record: Data) -> dict[str, int]:
@@ -172,6 +150,8 @@ def _entries(found: Found, record: Data) -> dict[str, int]:
         slots |= {f"{letter}[{rows[i]},{columns[j]}]": int(k) for (i, j), k in np.ndenumerate(grid)}
     for name, slot in zip(record.outputs, form.d[:, -1].tolist(), strict=True):
         slots[f"offset[{name}]" if form.outputs > 1 else "offset"] = slot
+    for name, slot in zip(record.outputs, found.problem.trend_slots.tolist(), strict=False):
+        slots[f"trend[{name}]" if form.outputs > 1 else "trend"] = slot
     return {name: slot for name, slot in slots.items() if found.problem.free[slot]}
 
 
@@ -180,7 +160,10 @@ def _assemble(
 ) -> Estimate:
     problem, form, dt = found.problem, found.problem.form, found.problem.records.dt
     cov, lost = covariance(found, request.white)
-    theta, cov = _uncentred(found, correction * cov)
+    if problem.records.noises and problem.terms.offset:
+        found = with_mean_offsets(found)
+    theta, change = uncentred(found)
+    cov = correction * change @ cov @ change.T
     system, shared = form.matrices(theta), cov[: form.size, : form.size]
     a = system.a + bool(dt) * np.eye(form.order)
     model = StateSpace(
@@ -204,34 +187,43 @@ def _assemble(
     details |= {"initial": problem.terms.initial}
     if request.loss != "squared":
         details["loss"] = request.loss
+    noises = tuple(each if len(each.ar) + len(each.ma) else None for each in problem.records.noises)
+    added = {
+        "noise": any(noises),
+        "trend": request.trend is None and problem.terms.trend,
+        "prior": problem.penalty is not None,
+    }
+    details |= added_details(record.outputs, noises, added)
     if hold and not dt:
         details["hold"] = hold[0] if len(set(hold)) == 1 else hold
 
     def by_state(vector: Array) -> tuple[dict[str, float], ...]:
-        pieces = (vector[own[form.size :]].tolist() for own in problem.slots)
+        pieces = [vector[own].tolist() for own in problem.state_slots] or [[]] * len(problem.slots)
         return tuple(dict(zip(model.state_names(), piece, strict=False)) for piece in pieces)
 
-    settled = problem.terms.initial == "steady"
-    if problem.has_states:
-        head = record[:BLOCK]
-        free = found.simulated[0][:BLOCK] - theta[form.d[:, -1]]
-        steady, zero = (
-            np.linalg.norm((model.simulate(head, initial=rule) - free) / problem.records.scales)
-            for rule in ("steady", "zero")
-        )
-        # The steady state of a very slow pole is far from anything that the record has seen.
-        settled = bool(steady <= FARTHER * zero)
+    runner = StateSpaceRunner(
+        model,
+        form,
+        frozen(theta[: form.size]),
+        frozen(shared),
+        hold,
+        request.initial,
+        not starts_from_zero(problem.records.runs, request.initial),
+        noises or (None,) * form.outputs,
+    )
+    if runner.settled and (found.has_slow_pole or not form.inputs):
+        first = theta[problem.state_slots[0]] if problem.has_states else problem.terms.initial
+        runner = replace(runner, usual=model.first_state(first, record.u))
     return Estimate(
-        StateSpaceRunner(
-            model, form, frozen(theta[: form.size]), frozen(shared), hold, request.initial, settled
-        ),
+        runner,
         dict(zip(entries, values[slots].tolist(), strict=True)),
         reported,
         found.simulated,
         by_state(theta),
         by_state(np.where(lost, math.inf, np.sqrt(np.abs(cov.diagonal())))),
-        found.converged,
+        found.converged or found.is_on_edge,
         details,
         (*notes, *pole_warnings(found, modes, shared)),
         tuple(pole_quantities(modes, shared, dt)),
+        trends=tuple(theta[problem.trend_slots].tolist()),
     )

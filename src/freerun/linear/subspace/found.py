@@ -7,21 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.linear.cost.runs import Series
+from freerun.linear.cost.problem import SLOWEST
 from freerun.linear.search.modes import GONE
-from freerun.linear.search.rules import inflation, price
-from freerun.linear.search.verdict import UNRELATED, WHITE
 from freerun.linear.subspace.problem import Local, Problem
-from freerun.linear.subspace.sections import Spectrum
+from freerun.linear.subspace.sections import Spectrum, growth
+from freerun.models.transitions import padded
 from freerun.numerics.autoregression import fit_autoregression
 from freerun.numerics.correlation import (
     chi_square_score,
     colour_score,
     dependence,
-    innovations,
     pooled,
 )
 from freerun.numerics.dense import invert_information
+from freerun.stats.significance import UNRELATED, WHITE, inflation, likelihood_ratio, relation
 
 # Coloured errors make chance gains larger, but this share of the cost is always worth a state,
 # unless the record is so short that it is under so many times the gain from white errors.
@@ -72,8 +71,36 @@ class Found:
     @cached_property
     def errors(self) -> list[list[Array]]:
         """What the cost squares, by output and run, at the measured samples."""
-        outputs = zip(*(run.outputs for run in self.problem.records.runs), strict=True)
-        return [list(map(Series.counted, ys, self.residuals(o))) for o, ys in enumerate(outputs)]
+        records = self.problem.records
+
+        def counted(run: int, output: int, values: Array) -> Array:
+            y = records.runs[run].outputs[output]
+            if not records.noises:
+                return y.counted(values)
+            rows = np.zeros((len(values), padded(1)))
+            rows[:, 0] = values
+            return y.measured(records.counting(run, output, padded(1))(0, rows)[:, 0].copy())
+
+        outputs = range(self.problem.form.outputs)
+        return [[counted(k, o, each) for k, each in enumerate(self.residuals(o))] for o in outputs]
+
+    @property
+    def score(self) -> float:
+        """BIC, but for a constant, if the errors are white."""
+        return self.problem.count * (math.log(self.local.cost) + self.chance * self.order)
+
+    @property
+    def is_on_edge(self) -> bool:
+        """Whether only the demand for stability holds a pole back, so that steps stall."""
+        records = self.problem.records
+        rate = growth(self.spectrum.poles, records.dt).max()
+        return not self.problem.terms.growth and bool(rate * records.duration > -SLOWEST)
+
+    @property
+    def has_slow_pole(self) -> bool:
+        """Whether one is slower than the longest run."""
+        records = self.problem.records
+        return bool(np.abs(self.spectrum.poles).min() * records.duration < (records.dt or 1.0))
 
     @cached_property
     def _inexact(self) -> list[int]:
@@ -108,7 +135,7 @@ class Found:
         hessian = self.local.hessian[np.ix_(linear, linear)]
         inverse = invert_information(hessian)[0]
         for span in form.spans:
-            states = [own[form.size :][span] for own in problem.slots]
+            states = [own[span] for own in problem.state_slots]
             slots = np.concatenate([form.b[span].ravel(), *states])
             at, size = np.searchsorted(linear, slots), span.stop - span.start
             block = invert_information(inverse[np.ix_(at, at)])[0]
@@ -144,8 +171,7 @@ class Found:
                 if sum(map(len, errors)) < TELLING:
                     return False
                 while max(map(len, errors)) >= FEWEST_MEANS:
-                    statistic = dependence(innovations(errors), innovations(inputs), LAGS)
-                    if not chi_square_score(statistic, len(LAGS)) < UNRELATED:
+                    if not relation(errors, inputs, LAGS) < UNRELATED:
                         return False
                     errors, inputs = pooled(errors), pooled(inputs)
         return max(map(len, self.errors[0])) >= FEWEST_MEANS and self.problem.form.inputs > 0
@@ -154,8 +180,10 @@ class Found:
         """A mode that is missing leaves errors as white as its input, but correlated with it."""
         runs = self.problem.records.runs
         longest = max(range(len(runs)), key=lambda k: runs[k].stamps.size)
-        run, simulated = runs[longest].head(COMPARED), self.simulated[longest][:COMPARED]
-        errors = [(y.values - simulated[:, o]) * y.weights() for o, y in enumerate(run.outputs)]
+        run, errors = runs[longest].head(COMPARED), []
+        for y, own in zip(run.outputs, self.errors, strict=True):
+            errors.append(np.zeros(len(y.values)))
+            errors[-1][y.weights() > 0] = own[longest][: y.count]
         changes = [np.diff(u, prepend=u[0]) for u in run.inputs]
         sums = [dependence([e], [u], LAGS) for e in errors for u in changes]
         return bool(sums) and chi_square_score(sum(sums), len(sums) * len(LAGS)) > 1.5 * WHITE
@@ -181,5 +209,14 @@ class Found:
         most = max(WORTHWHILE, LUCKY * self.chance)
         return max(self.chance, min(self.chance * self.colour, most))
 
-    def price(self, unknowns: int) -> float:
-        return price(self.problem.count, unknowns, self.colour)
+
+def evidence(lean: Found, rich: Found) -> float:
+    """The likelihood ratio in favour of `rich`, allowing for the colour of the errors."""
+    if not math.isfinite(lean.local.cost):
+        return math.inf
+    if rich.is_exact:
+        return 0.0 if lean.local.cost < NEGLIGIBLE * rich.local.cost else math.inf
+    outputs = rich._inexact
+    if not rich._is_coloured and not lean.problem.penalty or len(outputs) < len(rich.errors):
+        return rich.problem.count * math.log(lean.local.cost / rich.local.cost)
+    return likelihood_ratio(lean.errors, rich.errors)

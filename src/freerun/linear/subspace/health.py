@@ -20,14 +20,14 @@ POOR = 0.5
 def fit_warnings(found: Found, views: Sequence[Subspace], names: Sequence[str]) -> Iterator[str]:
     """About the minimum as a whole."""
     records = found.problem.records
-    if not found.converged:
+    if not (found.converged or found.is_on_edge):
         yield stall_warning(found.iterations, "a lower order")
     if weak := found.weak_states:
         yield (
             f"{weak} of the {found.order} state(s) explain no more than chance would; "
             "a lower order would fit as well"
         )
-    left = np.array([np.concatenate(each).var() for each in found.errors]) / records.scales**2
+    left = np.array([_left(found, o) for o in range(len(names))]) / records.scales**2
     if poor := [name for name, share in zip(names, left, strict=True) if share > POOR]:
         yield f"the model explains less than half of the variance of {', '.join(poor)}"
     if not found.is_white:
@@ -40,6 +40,11 @@ def fit_warnings(found: Found, views: Sequence[Subspace], names: Sequence[str]) 
                 "free run cannot follow, so it is left out; if the plant is unstable and was "
                 "measured under feedback, use fit_tf"
             )
+
+
+def _left(found: Found, output: int) -> float:
+    pairs = zip(found.problem.records.runs, found.residuals(output), strict=True)
+    return float(np.concatenate([run.outputs[output].counted(each) for run, each in pairs]).var())
 
 
 def _recurs(view: Subspace, rate: float, dt: float | None) -> bool:

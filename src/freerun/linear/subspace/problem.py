@@ -6,7 +6,7 @@ are solved for exactly (variable projection), from the sums of the same pass ove
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,10 +16,12 @@ from freerun.arrays import Array, Indices, Mask
 from freerun.linear.cost.runs import Run, heads
 from freerun.linear.subspace.sections import Form, mirrored, write_design, write_generator
 from freerun.models.bank import BLOCK, SILENCE, Bank, Drive
+from freerun.models.noise import Arma, Predictor
 from freerun.models.transitions import padded
 from freerun.numerics.dense import DenseLinearisation, factorise, reduced_curvature, substitute
 from freerun.numerics.lanes import LANES
 from freerun.numerics.moments import accumulate
+from freerun.stats.prior import Penalty
 
 # Errors below these shares of an output's spread and of its level count as an exact fit.
 EXACT, ROUNDING = 1e-9, 1e-13
@@ -27,8 +29,6 @@ EXACT, ROUNDING = 1e-9, 1e-13
 CANCELLED = 1e-8
 # A continuous pole this many times faster than the shortest step is a feedthrough already.
 FASTEST = 1e4
-# Growth over a record that counts as none, which leaves room around an integrator.
-STABLE = 0.1
 # An input this many spreads from zero is centred, to keep the digits of the normal equations.
 # Others are not, since no offset makes up for that under an integrator.
 DISTANT = 30.0
@@ -43,6 +43,7 @@ class Records:
 
     runs: tuple[Run, ...]
     dt: float | None
+    noises: tuple[Arma, ...] = ()  # by output, which the errors are whitened by; or none
 
     @cached_property
     def counts(self) -> Array:
@@ -87,12 +88,25 @@ class Records:
         error = EXACT * self.scales + ROUNDING * np.abs(self.levels)
         return np.maximum(self.counts, 1) * error**2
 
+    def counting(self, run: int, output: int, width: int) -> Callable[[int, Array], Array]:
+        """Turns a run's blocks of rows, each with its first sample, into those that the cost sums."""
+        y = self.runs[run].outputs[output]
+        predictor = Predictor(self.noises[output], width) if self.noises else None
+
+        def counted(start: int, rows: Array) -> Array:
+            weight = y.weight[start : start + len(rows)]
+            if predictor:
+                predictor.whiten(rows := rows.copy(), weight)
+            return rows * weight[:, None] if len(weight) else rows
+
+        return counted
+
     def beginning(self) -> "Records | None":
         """The first part of long runs, unless too little happens in it."""
         if self.counts.min() < SHORTER * LEAST_PART:
             return None
         size = sum(run.stamps.size for run in self.runs)
-        part = Records(heads(self.runs, size // SHORTER), self.dt)
+        part = replace(self, runs=heads(self.runs, size // SHORTER))
         is_short = LEAST_PART <= part.counts.min() <= self.counts.min() / 2
         return part if is_short and (part._spreads() >= LIVELY * self._spreads()).all() else None
 
@@ -111,7 +125,8 @@ class Terms:
     offset: bool
     feedthrough: bool
     ramped: tuple[bool, ...]
-    growth: float = STABLE  # the factors of e by which a mode may grow over the longest run
+    trend: bool = False
+    growth: float = 0.0  # the factors of e by which a mode may grow over the longest run
 
 
 @dataclass(frozen=True)
@@ -123,12 +138,12 @@ class Local(DenseLinearisation):
 
 @dataclass(frozen=True)
 class Problem:
-    """With `known`, all but the initial states stay as they are given."""
+    """Theta is laid out as `form` says, and ends in the outputs' trends if there are any."""
 
     records: Records
     form: Form
     terms: Terms
-    known: bool = False
+    penalty: Penalty | None = None  # in units of chi-square
 
     @property
     def count(self) -> int:
@@ -136,7 +151,11 @@ class Problem:
 
     @cached_property
     def size(self) -> int:
-        return self.form.size + self.has_states * len(self.records.runs) * self.form.order
+        return (
+            self.form.size
+            + len(self.state_slots) * self.form.order
+            + self.terms.trend * self.form.outputs
+        )
 
     @property
     def has_states(self) -> bool:
@@ -145,7 +164,7 @@ class Problem:
     @cached_property
     def levels(self) -> tuple[Array, Array]:
         """What is taken off the inputs and outputs, where the offsets can make up for it."""
-        centred = self.terms.offset and not self.known
+        centred = self.terms.offset
         moved = centred and self.terms.initial != "zero"
         return self.records.input_levels * moved, self.records.levels * centred
 
@@ -155,7 +174,6 @@ class Problem:
         for pivot, span in zip(form.pivots, form.spans, strict=True):
             free[form.c[pivot, span]] = False
         free[form.d[:, :-1]], free[form.d[:, -1]] = self.terms.feedthrough, self.terms.offset
-        free[: form.size] &= not self.known
         return free
 
     @cached_property
@@ -168,27 +186,36 @@ class Problem:
 
     @cached_property
     def _columns(self) -> tuple[int, int]:
-        """Where the inputs and a constant follow the banks in a row, and where the errors do."""
+        """Where the inputs, a constant and any ramp follow the banks in a row, and where the errors do."""
         direct = 2 * self.form.order * (self.form.inputs + self.has_states)
-        return direct, direct + self.form.inputs + 1
+        return direct, direct + self.form.inputs + 1 + self.terms.trend
 
     @cached_property
     def _feeds(self) -> Indices:
         return np.vstack([self.form.b.T, *[self.form.state(0)] * self.has_states])
 
     @cached_property
+    def state_slots(self) -> list[Indices]:
+        """Of each run's initial state; empty unless those are estimated."""
+        return [self.form.state(run) for run in range(len(self.records.runs) * self.has_states)]
+
+    @cached_property
+    def trend_slots(self) -> Indices:
+        return np.arange(self.size - self.terms.trend * self.form.outputs, self.size)
+
+    @cached_property
     def slots(self) -> list[Indices]:
         """The entries of theta that act on each run."""
         shared = np.arange(self.form.size)
         return [
-            np.concatenate([shared, *[self.form.state(run)] * self.has_states])
+            np.concatenate([shared, *self.state_slots[run : run + 1], self.trend_slots])
             for run in range(len(self.records.runs))
         ]
 
     def start(self, theta: Array) -> Array:
-        """A point with the denominators and c of `theta`, or with all of a known model."""
-        point, kept = np.zeros(self.size), self.form.size if self.known else self._first_linear
-        point[:kept] = theta[:kept]
+        """A point with the denominators and c of `theta`."""
+        point = np.zeros(self.size)
+        point[: self._first_linear] = theta[: self._first_linear]
         return point
 
     def design(self, theta: Array, run: int) -> Array:
@@ -196,7 +223,10 @@ class Problem:
         form, own, (direct, used) = self.form, theta[self.slots[run]], self._columns
         design = np.zeros((form.outputs, len(own), used))
         write_design(own, form.edges, self._feeds, design)
-        design[np.arange(form.outputs)[:, None], form.d, np.arange(direct, used)] = 1.0
+        outputs = np.arange(form.outputs)
+        design[outputs[:, None], form.d, direct + np.arange(form.inputs + 1)] = 1.0
+        if self.terms.trend:
+            design[outputs, outputs - form.outputs, -1] = 1.0
         return design
 
     def blocks(self, theta: Array, run: int, design: Array) -> Iterator[tuple[int, Array, Array]]:
@@ -215,7 +245,9 @@ class Problem:
                     rows[:, k * bank.size : direct] = 0.0
             for i, (u, level) in enumerate(zip(data.inputs, self.levels[0], strict=True)):
                 np.subtract(u[start : start + BLOCK], level, out=rows[:, direct + i])
-            rows[:, used - 1] = 1.0
+            rows[:, direct + self.form.inputs] = 1.0
+            if self.terms.trend:
+                rows[:, used - 1] = data.start + data.stamps.times(start, start + len(rows))
             yield start, rows, rows[:, :used] @ response
 
     def _banks(self, theta: Array, run: Run) -> list[Bank]:
@@ -244,16 +276,21 @@ class Problem:
     def _grams(self, theta: Array, run: int, design: Array) -> Array:
         """For each output, the products of the signals and, last, its error."""
         outputs, used = self.records.runs[run].outputs, self._columns[1]
-        owners = [o + 1 if len(y.weight) else 0 for o, y in enumerate(outputs)]
+        owners = [
+            o + 1 if len(y.weight) or self.records.noises else 0 for o, y in enumerate(outputs)
+        ]
         grams: dict[int, Array] = {}
         for start, rows, response in self.blocks(theta, run, design):
             for o, y in enumerate(outputs):
                 measured = y.values[start : start + BLOCK] - self.levels[1][o]
                 np.subtract(response[:, o], measured, out=rows[:, used + o])
-            grams = grams or {owner: np.zeros((rows.shape[1],) * 2) for owner in owners}
+            if not grams:
+                grams = {owner: np.zeros((rows.shape[1],) * 2) for owner in owners}
+                counted = {k: self.records.counting(run, k - 1, rows.shape[1]) for k in grams if k}
             for owner, gram in grams.items():
-                weight = outputs[owner - 1].pulls(start, start + BLOCK)[:, None]
-                accumulate(rows * weight if owner else rows, used + len(outputs), gram)
+                accumulate(
+                    counted[owner](start, rows) if owner else rows, used + len(outputs), gram
+                )
         own = np.empty((len(outputs), used + 1, used + 1))
         for o, owner in enumerate(owners):
             gram = grams[owner]
@@ -267,19 +304,19 @@ class Problem:
         if not np.isfinite(theta).all():
             return None
         change, records = self.form.matrices(theta).a, self.records
-        poles, limit = np.linalg.eigvals(change), self.terms.growth / records.duration
+        poles, limit = np.linalg.eigvals(change), (records.dt, records.duration, self.terms.growth)
         if not records.dt and np.abs(poles).max() * records.step > FASTEST:
             return None
-        if (mirrored(poles, records.dt, limit) != poles).any():
+        if (mirrored(poles, *limit) != poles).any():
             theta = theta.copy()
             for span in self.form.spans:
-                roots = mirrored(np.linalg.eigvals(change[span, span]), records.dt, limit)
+                roots = mirrored(np.linalg.eigvals(change[span, span]), *limit)
                 theta[span] = np.poly(roots).real[:0:-1]
         return theta
 
     def linearise(self, point: Array) -> Local:
         """At the best linear parameters for the denominators and c of `point`."""
-        theta = point if self.known else self._admitted(point)
+        theta = self._admitted(point)
         if theta is None:
             return Local(point, math.inf, np.zeros(self.size), np.eye(self.size))
         local, trusted = self._projected(theta, retry=True)
@@ -321,4 +358,6 @@ class Problem:
             gradient[slots] += left[:, :, -1].sum(axis=0)
             products = (left[:, :, :-1] @ design.transpose(0, 2, 1)).sum(axis=0)
             hessian[slots[:, None], slots] += products * self.free[slots]
+        if self.penalty:
+            cost += self.penalty.add(theta, hessian, gradient, cost / self.count)
         return Local(theta, cost if cost == cost else math.inf, gradient, hessian, None, weights)

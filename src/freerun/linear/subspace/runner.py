@@ -1,27 +1,24 @@
 """A fitted state-space model at work on other data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.record import Data
-from freerun.linear.cost.runs import Run, Series
-from freerun.linear.search.leash import on_a_leash
-from freerun.linear.search.rules import candidate_rules
-from freerun.linear.subspace.found import Found
-from freerun.linear.subspace.problem import Problem, Records, Terms
-from freerun.linear.subspace.search import refine, simplest
+from freerun.linear.running import LinearRun, correcting
 from freerun.linear.subspace.sections import Form
+from freerun.models.matrices import Matrices
+from freerun.models.noise import Arma
+from freerun.models.states import Subsystem
 from freerun.models.statespace import StateSpace
-from freerun.models.system import driving_record, require_sample_time
-from freerun.numerics.gauss_newton import TOLERANCE
+from freerun.models.system import driving_record
 
 
 @dataclass(frozen=True)
-class StateSpaceRunner:
+class StateSpaceRunner(LinearRun):
     """`theta` and `cov` are laid out as `form` says, without initial states."""
 
     model: StateSpace
@@ -30,43 +27,29 @@ class StateSpaceRunner:
     cov: Array
     hold: tuple[str, ...]
     initial: str  # the fit's argument
-    settled: bool  # whether the fit started other than from zero
+    settled: bool  # whether a new input starts settled, and not from zero
+    noise: tuple[Arma | None, ...]
+    usual: Array | None = None  # the state to start from, for a plant too slow to have settled
 
     def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
-        """From zero where the fit was, and otherwise settled at the first input value."""
+        """See `Runner.simulate`."""
         record = driving_record(self.model.dt, self.model.inputs, u, dt, t, None).holding(self.hold)
         if initial is None:
-            initial = "steady" if self.settled else "zero"
-        return self.model.simulate(record, initial=initial) + self.theta[self.form.d[:, -1]]
+            initial = self._usual_rules()[0] if self.usual is None else self.usual
+        return self.model.simulate(record, initial=initial) + self._baseline(record)
 
-    def rerun(self, record: Data, *, horizon: int | None, warmup: int | None) -> Array:
-        """See `Runner.rerun`. Without a noise model, the free run is the prediction too."""
-        require_sample_time(record, self.model.dt)
-        record = record.holding(self.hold)
-        run = Run.of(record, 1.0)
-        if warmup is not None:
-            known = np.where(np.arange(len(record))[:, None] < warmup, record.y, np.nan)
-            run = replace(run, outputs=tuple(Series.of(y, run.stamps) for y in known.T))
-        initials = open_initials([run], self.initial, step_is_ambiguous=False)
-        if not any(y.count for y in run.outputs):
-            initials = ["steady" if self.settled else "zero"]
-        ramped = tuple(hold == "foh" and not self.model.dt for hold in record.hold)
-        terms = Terms(initials[-1], True, True, ramped)
+    def _subsystems(self) -> list[Subsystem]:
+        model = self.model
+        system = Matrices(model.a, model.b, model.c, model.d)
+        channels = (list(range(len(names))) for names in (model.inputs, model.outputs))
+        return [Subsystem(system, next(channels), next(channels), bool(model.dt))]
 
-        def started(runs: tuple[Run, ...]) -> Found:
-            problem = Problem(Records(runs, self.model.dt), self.form, terms, known=True)
-            found = Found(problem, problem.linearise(problem.start(self.theta)))
-            if not np.isfinite(found.local.cost):
-                return found
-            return simplest(refine(found, tolerance=TOLERANCE), initials, True, True)
+    def _settled(self, part: Subsystem, u: Array) -> Array:
+        return self.model.first_state("steady", u[None])
 
-        with np.errstate(all="ignore"):
-            found = on_a_leash(started, (run,), Found.all_residuals)
-            if not np.isfinite(found.local.cost):
-                return self.simulate(record, dt=None, t=None, initial=None)
-            return found.simulated[0]
+    def _baseline(self, record: Data) -> Array:
+        return np.broadcast_to(self.theta[self.form.d[:, -1]], (len(record), self.form.outputs))
 
-
-def open_initials(runs: Sequence[Run], initial: str, step_is_ambiguous: bool = True) -> list[str]:
-    """The rules for the initial state that the argument leaves open, the most general last."""
-    return [rule.initial for rule in candidate_rules(runs, initial, False, step_is_ambiguous)]
+    def _predictors(self, record: Data, run: Array) -> Iterator[tuple[Array, Arma]]:
+        for o, noise in enumerate(self.noise):
+            yield run[:, o], correcting(noise, self.model.poles, self.model.dt, record)

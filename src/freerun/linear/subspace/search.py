@@ -1,18 +1,20 @@
-"""From subspace estimates to the best free run: the order, then the terms that the data ask for."""
+"""From subspace estimates to the best free run: its order, and whether it is stable."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from freerun.linear.cost.anchored import GROWTH
-from freerun.linear.search.rules import COLOURED
-from freerun.linear.subspace.found import NEGLIGIBLE, Found
+from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.hankel import Subspace
 from freerun.linear.subspace.problem import Problem, Records, Terms
 from freerun.linear.subspace.sections import Spectrum, growth, mirrored, sectioned
 from freerun.numerics.gauss_newton import minimise
+from freerun.stats.significance import EARLIER, UNRELATED, relation
+from freerun.stats.stability import FITTED_SHARE, is_proven
 
 # Trials between regroupings of the poles, and in all while fits are only being ranked.
 ROUND, RANKING = 12, 36
@@ -24,9 +26,6 @@ HOPE = 5.0
 VISIBLE = 0.02
 # Starts are refined, best first, until the errors are white, and no more of them than this.
 STARTS = 4
-# A growing mode can always fit a little of the record's end. A real one leaves at most this share
-# of the best stable model's cost.
-DECISIVE = 0.5
 # Where one state fewer multiplies the cost by this, two fewer are not worth a try.
 RUINOUS = 1.5
 # The time constants of its slowest mode that a part must span, to speak for the whole record.
@@ -35,7 +34,7 @@ DIED_AWAY = 10.0
 
 def begin(records: Records, terms: Terms, spectrum: Spectrum) -> Found:
     """The best model with these poles. Those that grow more than `terms` allow are mirrored."""
-    poles = mirrored(spectrum.poles, records.dt, terms.growth / records.duration)
+    poles = mirrored(spectrum.poles, records.dt, records.duration, terms.growth)
     form, theta = sectioned(
         Spectrum(poles, spectrum.shapes), records.scales, len(terms.ramped), bool(records.dt)
     )
@@ -68,7 +67,7 @@ def regrouped(found: Found) -> Found:
     """The same model in the sections that now suit its poles."""
     problem, records = found.problem, found.problem.records
     form = sectioned(found.spectrum, records.scales, problem.form.inputs, bool(records.dt))[0]
-    if problem.known or form == problem.form:
+    if problem.penalty or form == problem.form:
         return found
     other = replace(begin(records, problem.terms, found.spectrum), iterations=found.iterations)
     other = refine(other, 2)
@@ -76,21 +75,39 @@ def regrouped(found: Found) -> Found:
 
 
 def best_fit(
-    records: Records, terms: Terms, views: Sequence[Subspace], order: int | None, most: int
+    records: Records,
+    terms: Terms,
+    views: Sequence[Subspace],
+    orders: tuple[int | None, int],
+    stable: bool | None,
+    starts: Sequence[Found] = (),
 ) -> Found:
-    """At `order`, or the best up to `most`. It is stable unless growth is clearly better."""
-    stable = _Search(records, terms, views)
-    found = stable.at(order, most) if order else stable.best(most)
+    """At the first of `orders`, or the best up to the second. None for `stable` asks for proof."""
+    order, most = orders
+    terms = replace(terms, growth=0.0)
+    search = _Search(
+        records, terms, views, [each for each in starts if not each.problem.terms.growth]
+    )
+    found = search.at(order, most) if order else search.best(most)
+    if stable or not math.isfinite(found.local.cost):
+        return found
     clear = min(max(views[0].order, 1), found.order)
     spectra = views[0].spectrum(clear, records.dt), found.spectrum
-    if not any(growth(each.poles, records.dt).max() > 0 for each in spectra):
+    if not any(growth(each.poles, records.dt).max() * records.duration > -1 for each in spectra):
         return found
 
     def is_better(other: Found) -> bool:
-        saved = found.order - other.order
-        bar = math.exp(other.charge * saved) if saved > 0 else DECISIVE
-        grows = growth(other.spectrum.poles, records.dt).max() * records.duration > terms.growth
-        return bool(grows and other.local.cost < bar * found.local.cost)
+        grows = growth(other.spectrum.poles, records.dt).max() > 0
+        if not (grows and 0 < other.local.cost < math.inf and other.score < found.score):
+            return False
+        if stable is False or (other.is_exact and other.order < found.order):
+            return True
+        # The states that the stable model has to spare are priced into the growing one's variance.
+        saving = found.chance * (other.order - found.order)
+        held_out = partial(_held_out_ratio, other, found)
+        return is_proven(
+            found.errors, other.errors, partial(_is_unrelated, found), held_out, saving
+        )
 
     free = replace(terms, growth=GROWTH)
     poles = found.spectrum.poles
@@ -101,6 +118,35 @@ def best_fit(
     growing = _Search(records, free, views, probes)
     other = growing.at(order, most) if order else growing.best(most)
     return other if is_better(other) else found
+
+
+def _is_unrelated(found: Found) -> bool:
+    runs = found.problem.records.runs
+    return all(
+        relation(errors, [run.outputs[o].measured(run.inputs[i]) for run in runs], EARLIER)
+        < UNRELATED
+        for o, errors in enumerate(found.errors)
+        for i in range(found.problem.form.inputs)
+    )
+
+
+def _held_out_ratio(growing: Found, stable: Found) -> float:
+    """Of their squared errors on the end of each run, when fitted to the beginning."""
+    records = stable.problem.records
+    sizes = [math.ceil(FITTED_SHARE * run.stamps.size) for run in records.runs]
+    heads = tuple(run.head(size) for run, size in zip(records.runs, sizes, strict=True))
+    sums = []
+    for found in (growing, stable):
+        early = refine(begin(replace(records, runs=heads), found.problem.terms, found.spectrum))
+        # The levels that theta is about are those of the beginning.
+        whole = replace(early.problem, records=records)
+        vars(whole)["levels"] = early.problem.levels
+        sums.append(records.floors.copy())
+        for k, (run, size) in enumerate(zip(records.runs, sizes, strict=True)):
+            free = whole.simulate(early.theta, k)
+            for o, y in enumerate(run.outputs):
+                sums[-1][o] += np.square(((y.values - free[:, o]) * y.weights())[size:]).sum()
+    return float(np.exp(np.log(sums[0] / sums[1]).mean()))
 
 
 class _Search:
@@ -258,37 +304,3 @@ def _pruned(found: Found, states: int) -> Iterator[Spectrum]:
                 if states == 2
                 else rest.plus(-min(abs(poles[k]), 1.0 if records.dt else math.inf), shape.real)
             )
-
-
-def under(found: Found, terms: Terms, bar: float = math.inf) -> Found | None:
-    """The same poles refitted under other terms, if that brings the cost below `bar`."""
-    problem = replace(found.problem, terms=terms)
-    other = Found(problem, problem.linearise(problem.start(found.theta)), found.iterations)
-    if not other.local.cost - HOPE * other.local.promise < bar:
-        return None
-    other = refine(other)
-    return other if other.local.cost < bar else None
-
-
-def simplest(
-    found: Found, initials: Sequence[str], offset: bool | None, feedthrough: bool | None
-) -> Found:
-    """Drop each term that is left open and gains no more than chance would."""
-    form, records, judge = found.problem.form, found.problem.records, found
-
-    def without(unknowns: int, terms: Terms) -> Found | None:
-        allowed = math.log(NEGLIGIBLE) if judge.is_exact else judge.price(unknowns)
-        return under(found, terms, found.local.cost * math.exp(allowed))
-
-    if feedthrough is None:
-        terms = replace(found.problem.terms, feedthrough=False)
-        found = without(form.inputs * form.outputs, terms) or found
-    # Under an imperfect model the test is not to be trusted where zero is far from the record.
-    distant = judge.colour > COLOURED and (np.abs(records.levels) > 2 * records.scales).any()
-    if offset is None and not distant:
-        found = without(form.outputs, replace(found.problem.terms, offset=False)) or found
-    simpler = [
-        without(form.order * len(records.runs), replace(found.problem.terms, initial=initial))
-        for initial in initials[:-1]
-    ]
-    return min(filter(None, simpler), key=lambda each: each.local.cost, default=found)

@@ -23,6 +23,10 @@ from freerun.numerics.polynomials import Roots
 # Poles share a section when they are this near, as a share of their decay, and show this alike
 # in the outputs. Apart, their terms would be large and cancel, and could never become a pair.
 NEAR, ALIKE = 0.35, 0.9
+# The factors of e by which a mode that has barely crossed the edge of stability grows in a record.
+BARELY = 0.1
+# Those by which it decays once it is put back.
+BACK = 1e-6
 
 
 @dataclass(frozen=True)
@@ -113,10 +117,19 @@ def growth(poles: Roots, dt: float | None) -> Array:
     return np.log(np.maximum(np.abs(1 + poles), 1e-300)) / dt if dt else poles.real
 
 
-def mirrored(poles: np.ndarray, dt: float | None, limit: float) -> np.ndarray:
-    """With those that grow faster than `limit` reflected in the edge of stability."""
+def mirrored(poles: np.ndarray, dt: float | None, duration: float, most: float) -> np.ndarray:
+    """With those that grow by more than `most` factors of e in a record made stable.
+
+    They are reflected in the edge of stability, but one that has barely crossed it is put back.
+    """
+    rates, edge = growth(poles, dt) * duration, -BACK / duration
     images = 1 / (1 + poles.conj()) - 1 if dt else -poles.conj()
-    return np.where(growth(poles, dt) <= limit, poles, images)
+    back = (
+        (1 + poles) * np.exp((edge - rates / duration) * dt) - 1
+        if dt
+        else poles - poles.real + edge
+    )
+    return np.where(rates <= most, poles, np.where(rates < BARELY, back, images))
 
 
 def sectioned(spectrum: Spectrum, scales: Array, inputs: int, discrete: bool) -> tuple[Form, Array]:

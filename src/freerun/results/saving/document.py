@@ -14,6 +14,7 @@ from freerun.models.estimate import Estimate, Quantity
 from freerun.results.fit import Fit
 from freerun.results.residuals import Check, ResidualChecks
 from freerun.results.saving.absent import Absent, Outline
+from freerun.results.saving.courses import read_courses, write_courses
 from freerun.results.saving.fields import MOST_COUNT, Field, plain
 from freerun.results.saving.models import Names, read_model, write_model
 from freerun.results.scores import Score
@@ -51,6 +52,7 @@ def write_fit(fit: Fit) -> dict[str, Any]:
             | ({"period": record.period} if record.period else {})
             for record, initial, stderr in starts
         ],
+        "runs": write_courses(fit._courses),
         "scores": [
             {name: getattr(each, name) for name in (*SCORES, "samples")}
             for each in fit.output_scores
@@ -60,6 +62,8 @@ def write_fit(fit: Fit) -> dict[str, Any]:
             "tests": list(map(_write_check, fit.checks.checks)),
         },
     }
+    if fit._estimate.trends:
+        fields["trends"] = fit._estimate.trends
     if fit.records[0].dt is None and (stamps := _stamps(fit.records[0])) is not None:
         fields["t"] = stamps
     return dict(plain(fields))
@@ -114,11 +118,15 @@ def read_fit(saved: Field) -> Fit:
         warnings=tuple(each.text() for each in saved["warnings"].items()),
         derived=tuple(map(_read_quantity, saved["derived"].items())),
         states=absent,
+        trends=saved.get("trends").optional(lambda by: tuple(by.vector(len(outputs)).tolist()))
+        or (),
     )
-    fit = Fit(cast(Any, outlines), absent, estimate.runner, 0, estimate)
+    fit = Fit(cast(Any, outlines), absent, estimate.runner, (0,) * len(records), estimate)
+    scores = tuple(map(_read_score, saved["scores"].items(len(outputs))))
     # What a fit otherwise works out from its data on first use.
     vars(fit).update(
-        output_scores=tuple(map(_read_score, saved["scores"].items(len(outputs)))),
+        output_scores=scores,
+        _courses=read_courses(saved.get("runs"), estimate, outlines, scores),
         checks=ResidualChecks(
             _read_checks(saved["checks"]["tests"], inputs, outputs),
             saved["checks"]["one_step"].flag(),

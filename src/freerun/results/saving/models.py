@@ -131,6 +131,8 @@ def _write_state_space(runner: StateSpaceRunner) -> dict[str, Any]:
         "hold": runner.hold,
         "initial": runner.initial,
         "settled": runner.settled,
+        "noise": list(map(_write_noise, runner.noise)),
+        "usual": runner.usual,
     }
 
 
@@ -145,6 +147,7 @@ def _read_state_space(model: Field, inputs: Names, outputs: Names) -> StateSpace
     theta = frozen(np.concatenate([*dens, c.ravel(), b.ravel(), direct.ravel()]))
     if not np.array_equal(a, form.matrices(theta).a + bool(dt) * np.eye(form.order)):
         raise model["a"].wrong("the matrix that the sections describe")
+    noises = model.get("noise").optional(lambda by: by.items(len(outputs))) or ()
     return StateSpaceRunner(
         StateSpace(a, b, c, d, dt=dt, inputs=inputs, outputs=outputs),
         form,
@@ -153,6 +156,8 @@ def _read_state_space(model: Field, inputs: Names, outputs: Names) -> StateSpace
         _read_hold(model, len(inputs)),
         model["initial"].choice(RULES),
         model["settled"].flag(),
+        tuple(each.optional(_read_noise) for each in noises) or (None,) * len(outputs),
+        model.get("usual").optional(lambda state: state.vector(form.order)),
     )
 
 

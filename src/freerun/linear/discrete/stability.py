@@ -1,0 +1,59 @@
+"""Keeping the A of an ARX or ARMAX model stable.
+
+The best stable A has on the edge of stability the roots that least squares puts beyond it. That
+A(z) is zero there is linear in the coefficients, so it is one more heavy row of the regression.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.linear.cost.problem import SLOWEST
+from freerun.linear.discrete.charts import RegressionChart
+from freerun.linear.request import Request
+from freerun.linear.search import colour
+from freerun.linear.search.rules import Found
+from freerun.linear.search.verdict import only_noise
+from freerun.numerics.polynomials import Roots, roots_of
+from freerun.stats.prior import Penalty
+from freerun.stats.stability import is_proven
+
+# A row that holds a root weighs this many times as much as all of the record.
+HEAVY = 1e4
+# Holding some roots can push others out, which are then held too, so many times at most.
+ROUNDS = 10
+
+
+def stable_unless_proven(found: Found, chart: RegressionChart, request: Request) -> Found:
+    """`found` itself if it is stable, or if the record proves that the plant is not."""
+    slots, problem = chart.denominator_slots(0), found.problem
+    held, pinned = found, np.zeros(0, complex)
+    radius = 1 - SLOWEST * problem.dt / problem.duration
+    for _ in range(ROUNDS):
+        roots = _roots(held.theta, slots)
+        if not (np.abs(roots) > 1).any():
+            break
+        outside = roots[(np.abs(roots) > 1) & (roots.imag >= 0)]
+        pinned, radius = np.append(pinned, radius * outside / np.abs(outside)), radius**4
+        penalised = replace(problem, penalty=_holding(pinned, slots, found))
+        held = Found(penalised, penalised.refine(held.theta, 0)).finished(request.max_iterations)
+        held = colour.invertible(held)
+    if held is found or request.stable:
+        return held
+    is_explained = lambda: held.is_white and only_noise(problem, held.errors)  # noqa: E731
+    return found if is_proven(held.by_output, found.by_output, is_explained, None) else held
+
+
+def _roots(theta: Array, slots: list[int]) -> Roots:
+    return roots_of(-theta[slots][::-1]) if np.isfinite(theta).all() else np.zeros(0, complex)
+
+
+def _holding(roots: Roots, slots: list[int], found: Found) -> Penalty:
+    """Theta weighs past outputs, so at a root z the sum of theta_k z^-k is 1."""
+    powers = roots[:, None] ** -np.arange(1.0, len(slots) + 1)
+    rows = np.zeros((2 * len(roots), found.problem.layout.plant_size))
+    rows[:, slots] = np.vstack((powers.real, powers.imag))
+    weight = math.sqrt(HEAVY * found.local.hessian.diagonal()[slots].max())
+    return Penalty(weight * rows, weight * np.repeat([1.0, 0.0], len(roots)))

@@ -1,0 +1,122 @@
+"""What a transfer function supplies to `stats.disturbance`: its linearisation, and a refit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from freerun.linear.cost.linearised import transfer_views
+from freerun.linear.cost.structure import Rule
+from freerun.linear.request import Request
+from freerun.linear.search.rules import ITERATIONS, RANKING, Found, choose_rule, evidence, price_of
+from freerun.linear.search.strategy import best_fit
+from freerun.linear.search.verdict import is_certain, only_noise
+from freerun.models.noise import WHITE_NOISE
+from freerun.stats.disturbance import (
+    Decision,
+    Disturbance,
+    allow_for_disturbances,
+    has_trend,
+    looks_coloured,
+    price_of_trend,
+    slope_gain,
+)
+from freerun.stats.linearised import MOST_ROWS, View
+from freerun.stats.significance import threshold
+
+
+def with_disturbances(
+    request: Request, rules: Sequence[Rule], trend: bool | None, minima: Sequence[Found]
+) -> Decision[Found]:
+    """The first of the free run's `minima`, with the noise model and the trend that it calls for."""
+    found, engine = minima[0], TransferEngine(rules, minima[1:])
+    if found.is_exact or request.initial == "measured":
+        return Decision(found)
+    if (
+        trend is None
+        and found.problem.structure.rule.has_states
+        and found.problem.has_slow_pole(found.theta)
+    ):
+        found = _without_slow_pole(found, engine)
+        trend = found.problem.structure.rule.trend or None
+    if found.problem.structure.anchored:
+        trend = bool(trend)
+    if not may_be_disturbed(found, request.noise_is_open, trend):
+        return Decision(found)
+    return allow_for_disturbances(found, engine, noise=request.noise_is_open, trend=trend)
+
+
+def may_be_disturbed(found: Found, noise_is_open: bool, trend: bool | None) -> bool:
+    """A quick look, which most records with white noise pass."""
+    if noise_is_open and any(map(looks_coloured, found.by_output)):
+        return True
+    return trend is None and _trend_gain(found) > price_of_trend(found.problem.count)
+
+
+def shows_trend(found: Found) -> bool:
+    """For a model whose noise the user has stated."""
+    if found.is_exact or not may_be_disturbed(found, False, None):
+        return False
+    return any(map(has_trend, transfer_views(found.problem, found.theta)))
+
+
+def _trend_gain(found: Found) -> float:
+    """As a chi-square. A long record, which one more pass would slow, shows it in the errors alone."""
+    problem = found.problem
+    if problem.size > MOST_ROWS:
+        return sum(map(slope_gain, found.by_output))
+    wider = problem.under(replace(problem.structure.rule, offset=True, trend=True))
+    local = wider.linearise(found.theta, keep=False)
+    return problem.count * (found.local.cost - local.cost + local.promise) / found.cost
+
+
+def _without_slow_pole(found: Found, engine: "TransferEngine") -> Found:
+    """The free response of a pole slower than the record may only be drawing a straight line."""
+    problem = found.problem
+    other = engine.refit(found, Disturbance((WHITE_NOISE,) * len(problem.weights), True), True)
+    if other.problem.has_slow_pole(other.theta) or not evidence(other, found) < threshold(1):
+        return found
+    flat = other.problem.under(replace(other.problem.structure.rule, trend=False))
+    gain = evidence(Found(flat, flat.refine(other.theta, 0)), other)
+    return other if gain > price_of_trend(problem.count) else found
+
+
+@dataclass(frozen=True)
+class TransferEngine:
+    """`others` are further minima of the free run, from which a search may start."""
+
+    rules: Sequence[Rule]
+    others: Sequence[Found]
+
+    def views(self, fitted: Found) -> list[list[View]]:
+        return transfer_views(fitted.problem, fitted.theta)
+
+    def refit(self, fitted: Found, disturbance: Disturbance, search: bool) -> Found:
+        structure = fitted.problem.structure
+        # Noise that wanders would pass for any offset, which the free run would then lack.
+        offset = structure.rule.offset or (disturbance.trend and self.rules[-1].offset)
+
+        def is_open(rule: Rule) -> bool:
+            """The disturbance may be what a free response stood in for."""
+            return structure.rule.has_states and not (rule.has_states or structure.anchored)
+
+        rules = [
+            replace(rule, trend=disturbance.trend)
+            for rule in self.rules
+            if rule.offset == offset and (rule.initial == structure.rule.initial or is_open(rule))
+        ]
+        problem = fitted.problem.holding(disturbance.noises).under(rules[-1])
+        start = problem.adopted(fitted.theta)
+        near = Found(problem, problem.refine(start, ITERATIONS, RANKING / problem.count))
+        others = [problem.adopted(each.theta) for each in self.others] if search else []
+        near = choose_rule(near, rules)
+        if not search or (
+            is_certain(near.problem, near.local) and only_noise(problem, near.errors)
+        ):
+            return near
+        far = best_fit(problem, rules, others)[0]
+        return min(near, far, key=_score)
+
+
+def _score(found: Found) -> float:
+    problem = found.problem
+    return problem.count * math.log(found.cost) + price_of(problem, problem.structure.rule)

@@ -1,0 +1,98 @@
+"""What a state-space model supplies to `stats.disturbance`: its linearisation, and a refit."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.linear.subspace.found import Found
+from freerun.linear.subspace.problem import Problem, Records, Terms
+from freerun.linear.subspace.search import begin, refine
+from freerun.stats.disturbance import (
+    Decision,
+    Disturbance,
+    allow_for_disturbances,
+    looks_coloured,
+    price_of_trend,
+    slope_gain,
+)
+from freerun.stats.linearised import MOST_RECORDS, MOST_ROWS, Stretch, View, views_of
+from freerun.stats.significance import threshold
+
+# The best fit on some records under some terms, given a fit that may serve as a start.
+Search = Callable[[Records, Terms, Found], Found]
+
+
+def with_disturbances(
+    found: Found, engine: "StateSpaceEngine", noise: bool, trend: bool | None
+) -> Decision[Found]:
+    """The best free run, with the noise models and the trends that it calls for."""
+    problem = found.problem
+    if found.is_exact or not problem.form.inputs:
+        return Decision(found)
+    if trend is None and found.has_slow_pole:
+        # That pole may only be drawing a straight line.
+        other = engine.search(problem.records, replace(problem.terms, trend=True), found)
+        if not other.has_slow_pole and other.score < found.score + threshold(problem.form.outputs):
+            flat = begin(problem.records, replace(other.problem.terms, trend=False), other.spectrum)
+            if flat.score > other.score + price_of_trend(problem.count):
+                found, trend = other, True
+    is_coloured = noise and any(map(looks_coloured, found.errors))
+    if not (is_coloured or (trend is None and _trend_gain(found) > price_of_trend(problem.count))):
+        return Decision(found)
+    return allow_for_disturbances(found, engine, noise=noise, trend=trend)
+
+
+def _trend_gain(found: Found) -> float:
+    """As a chi-square, beyond what chance gives to further outputs."""
+    problem, outputs = found.problem, found.problem.form.outputs
+    if problem.count > MOST_ROWS * outputs:
+        return max(map(slope_gain, found.errors))
+    wider = replace(problem, terms=replace(problem.terms, trend=True))
+    local = wider.linearise(np.append(found.theta, np.zeros(outputs)))
+    return problem.count * (1 - (local.cost - local.promise) / found.local.cost) - (outputs - 1)
+
+
+@dataclass(frozen=True)
+class StateSpaceEngine:
+    """See `stats.disturbance.Engine`."""
+
+    search: Search
+    feedthrough: bool | None
+
+    def views(self, fitted: Found) -> list[list[View]]:
+        problem = replace(fitted.problem, terms=replace(fitted.problem.terms, trend=False))
+        theta, runs = fitted.theta[: problem.size], problem.records.runs[:MOST_RECORDS]
+        return [
+            views_of(
+                [(r.stamps.size, _stretches(problem, theta, k, o)) for k, r in enumerate(runs)]
+            )
+            for o in range(problem.form.outputs)
+        ]
+
+    def refit(self, fitted: Found, disturbance: Disturbance, search: bool) -> Found:
+        noises = disturbance.noises if disturbance.is_coloured else ()
+        records = replace(fitted.problem.records, noises=noises)
+        direct = self.feedthrough if self.feedthrough is not None else not disturbance.feedback
+        terms = replace(fitted.problem.terms, trend=disturbance.trend, feedthrough=direct)
+        near = refine(begin(records, terms, fitted.spectrum))
+        return self.search(records, terms, near) if search else near
+
+
+def _stretches(problem: Problem, theta: Array, index: int, output: int) -> Iterator[Stretch]:
+    run, design = problem.records.runs[index], problem.design(theta, index)
+    acting, y = design[output][problem.free[problem.slots[index]]], run.outputs[output]
+    acting = acting[acting.any(axis=1)]
+    for start, rows, response in problem.blocks(theta, index, design):
+        span, free = (
+            slice(start, start + len(rows)),
+            response[:, output] + problem.levels[1][output],
+        )
+        yield Stretch(
+            run.start + run.stamps.times(span.start, span.stop),
+            y.trusted(y.values[span] - free, span),
+            free,
+            np.column_stack([u[span] for u in run.inputs]),
+            rows[:, : acting.shape[1]] @ acting.T,
+        )

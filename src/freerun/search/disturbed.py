@@ -1,0 +1,50 @@
+"""The structures that suit a record once its disturbance is allowed for (see `stats.disturbance`)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from freerun.linear.cost.linearised import transfer_views
+from freerun.linear.cost.problem import Problem
+from freerun.linear.disturbance import may_be_disturbed
+from freerun.search.candidates import Field
+from freerun.stats.disturbance import Disturbance, allow_for_disturbances, price_of_trend
+from freerun.stats.linearised import View
+
+# The structures for a problem, given whether they may have feedthrough.
+Explore = Callable[[Problem, bool], Field]
+
+
+def disturbed_field(field: Field, explore: Explore, noise: bool, trend: bool | None) -> Field:
+    """`field` holds the best free runs, in which poles and delays stand in for any disturbance."""
+    problem, found = field.problem, field.best.found
+    if field.best.is_exact:
+        return field
+    if trend is None and found.problem.has_slow_pole(found.theta):
+        # That pole may only be drawing a straight line.
+        other = explore(problem.under(replace(problem.structure.rule, trend=True)), True)
+        if other.best.bic + price_of_trend(problem.count) < field.best.bic:
+            field, trend = other, True
+    if found.problem.structure.anchored:
+        trend = bool(trend)
+    if not may_be_disturbed(field.best.found, noise, trend):
+        return field
+    return allow_for_disturbances(field, _Engine(explore), noise=noise, trend=trend).fitted
+
+
+@dataclass(frozen=True)
+class _Engine:
+    """A refit chooses the structure anew, since the right one depends on the noise."""
+
+    explore: Explore
+
+    def views(self, fitted: Field) -> list[list[View]]:
+        return transfer_views(fitted.best.found.problem, fitted.best.found.theta)
+
+    def refit(self, fitted: Field, disturbance: Disturbance, search: bool) -> Field:
+        if not search:
+            return fitted
+        problem = fitted.problem.holding(disturbance.noises)
+        return self.explore(
+            problem.under(replace(problem.structure.rule, trend=disturbance.trend)),
+            not disturbance.feedback,
+        )

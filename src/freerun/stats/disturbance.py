@@ -1,0 +1,396 @@
+"""What to make of errors that are not white: a disturbance, or a model that is too simple.
+
+A noise model or a trend will describe either. Fitted with a disturbance it gives the right plant,
+but fitted with a misfit it trades the free run away. So a disturbance is believed only if a richer
+plant does not explain the errors as well. All this is judged on the linearised fit, and the engine
+is asked only to fit again under a given disturbance.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.models.noise import WHITE_NOISE, Arma
+from freerun.numerics.correlation import autocorrelation, colour_score
+from freerun.numerics.polynomials import from_roots, roots_of
+from freerun.stats.linearised import TREND, View
+from freerun.stats.regression import Regression, Solved, chosen_noise, likeliest_noise
+from freerun.stats.significance import (
+    EARLIER,
+    FEEDBACK,
+    LATER,
+    UNRELATED,
+    WHITE,
+    inflation,
+    is_white_at_every_scale,
+    relation,
+    threshold,
+)
+
+Fitted = TypeVar("Fitted")
+
+# What a coefficient of the noise must gain, in -2 ln L. Too few would make the error bars narrow.
+NOISE_PRICE = 3.0
+# The most columns of a richer plant that are taken up.
+MOST_COLUMNS = 12
+# A column is spent once less than this share of its energy is new.
+SPENT = 1e-9
+# A fit has moved, and is linearised anew, when its -2 ln L is this far from what was predicted.
+MOVED = 3.0
+# A pole of the noise from which a plant's own slow modes can imitate it.
+SLOW = 0.9
+# Under a misfit, the noise model must bring the free run's squared error down to this share.
+CLEARLY_CLOSER = 0.5
+# A straight line is fitted to the means of so many parts of a record.
+SLOPE_PARTS = 64
+# The fewest measurements for each unknown on which errors can be told from noise.
+FEWEST_EACH = 4
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    """A noise model for each output, whether they have trends, and whether the inputs respond.
+
+    Under `feedback` a plant must not answer at once, or it would fit the controller's inverse.
+    """
+
+    noises: tuple[Arma, ...]
+    trend: bool
+    feedback: bool = False
+
+    @property
+    def is_coloured(self) -> bool:
+        return any(len(each.ar) + len(each.ma) for each in self.noises)
+
+
+class Engine(Protocol[Fitted]):
+    """What an engine supplies."""
+
+    def views(self, fitted: Fitted) -> Sequence[Sequence[View]]:
+        """By output, of the errors without any noise model or trend."""
+
+    def refit(self, fitted: Fitted, disturbance: Disturbance, search: bool) -> Fitted:
+        """With the noise held as it is given. Unless told to `search`, from `fitted` alone."""
+
+
+@dataclass(frozen=True)
+class Decision(Generic[Fitted]):
+    """The fit to report, and the inputs that respond to its noise, by index."""
+
+    fitted: Fitted
+    fed_back: tuple[int, ...] = ()
+
+
+def feedback_note(inputs: Sequence[str]) -> str:
+    """For a `Decision` that has found feedback."""
+    return (
+        f"the output's noise shows in later values of {', '.join(inputs)}, as in a closed loop; "
+        "a noise model was fitted, so that this causes no bias"
+    )
+
+
+def looks_coloured(errors: Sequence[Array]) -> bool:
+    """A quick look at one output's errors, which spares white ones all the rest."""
+    correlation, count = autocorrelation(errors, 1)
+    if count * correlation[1] ** 2 > price_of_trend(count):
+        return True
+    return not (colour_score(errors) < WHITE and is_white_at_every_scale(errors))
+
+
+def slope_gain(errors: Sequence[Array]) -> float:
+    """What a straight line through one output's errors gains if they are white, as a chi-square."""
+    product = energy = squares = 0.0
+    for values in errors:
+        size = max(len(values) // SLOPE_PARTS, 1)
+        means = values[: len(values) - len(values) % size].reshape(-1, size).mean(axis=1)
+        ramp = size * (np.arange(len(means)) - (len(means) - 1) / 2)
+        product, energy = product + size * (means @ ramp), energy + size * (ramp @ ramp)
+        squares += float(values @ values)
+    return float(product**2 / (energy * squares + 1e-300) * sum(map(len, errors)))
+
+
+def price_of_trend(count: int) -> float:
+    """It must be significant, and pay BIC's price too."""
+    return max(threshold(1), math.log(max(count, 1)))
+
+
+def allow_for_disturbances(
+    best: Fitted, engine: Engine[Fitted], *, noise: bool, trend: bool | None
+) -> Decision[Fitted]:
+    """From the `best` free run. `noise` allows a noise model; a `trend` of None is left open."""
+    free = outputs = [_Output(views, trend) for views in engine.views(best)]
+    fitted = best
+    if noise and any(each.may_be_disturbed for each in outputs):
+        first = _disturbance(outputs)
+        # The free run has absorbed slow noise, and would again unless that is taken to last.
+        lasting = replace(first, noises=tuple(each.lasting_noise for each in outputs))
+        fitted = engine.refit(best, lasting, search=True)
+        anew = [_Output(views, trend) for views in engine.views(fitted)]
+        has_moved = not all(old.predicted(new) for old, new in zip(outputs, anew, strict=True))
+        outputs = anew if has_moved else outputs
+        final = replace(_disturbance(outputs), feedback=first.feedback)
+        fitted = engine.refit(fitted, final, search=has_moved)
+        if _disturbance(outputs).is_coloured and _is_better(outputs, free, engine.views(fitted)):
+            return Decision(fitted, tuple(sorted({i for o in outputs for i in o.fed_back})))
+    if trend is None and any(each.has_trend for each in outputs):
+        plain = Disturbance((WHITE_NOISE,) * len(outputs), True)
+        return Decision(engine.refit(fitted, plain, search=True))
+    return Decision(best)
+
+
+def has_trend(views: Sequence[View]) -> bool:
+    """Whether one output shows a trend that neither noise nor a richer plant explains as well."""
+    return _Output(views, None).has_trend
+
+
+def is_better_beyond_misfit(fit: Sequence[Sequence[View]], other: Sequence[Sequence[View]]) -> bool:
+    """Whether `fit` is significantly better even when the richest plant may mend both."""
+    ratio, columns = 0.0, 0
+    for pair in zip(fit, other, strict=True):
+        own, rival = (views[-1].regression(WHITE_NOISE).under(WHITE_NOISE) for views in pair)
+        squares = [float(each.innovations @ each.innovations) + 1e-300 for each in (own, rival)]
+        count, size = own.regression.count, own.regression.size
+        ratio += (count - size) * math.log(squares[1] / squares[0]) / inflation(own.by_record())
+        columns += size
+    return ratio > threshold(columns)
+
+
+def _disturbance(outputs: Sequence["_Output"]) -> Disturbance:
+    return Disturbance(
+        tuple(each.noise for each in outputs),
+        any(o.has_trend for o in outputs),
+        any(o.samples.has_feedback for o in outputs),
+    )
+
+
+def _is_better(
+    outputs: Sequence["_Output"], free: Sequence["_Output"], views: Sequence[Sequence[View]]
+) -> bool:
+    """Whether the noise model explains the record, or else gives the better free run after all.
+
+    The free run that matters is that on new input. So where a richer plant and its noise do explain
+    the record, that plant's response is the judge.
+    """
+    if all(each.is_explained for each in outputs):
+        return True
+    shares = []
+    for judge, plain, own in zip(outputs, free, views, strict=True):
+        if not judge.whole.rich_explains:
+            return False
+        left = judge.whole.unexplained()
+        distances = [(v.errors - left)[v.present].var() for v in (own[-1], plain.whole.view)]
+        shares.append(math.log((distances[0] + 1e-300) / (distances[1] + 1e-300)))
+    return sum(shares) / len(shares) < math.log(CLEARLY_CLOSER)
+
+
+class _Output:
+    """One output. A long record shows its noise in its first samples, and the rest in its means."""
+
+    def __init__(self, views: Sequence[View], trend: bool | None) -> None:
+        self._accounts = [_Account(view, trend) for view in views]
+        self.samples, self.whole = self._accounts[0], self._accounts[-1]
+
+    @property
+    def has_trend(self) -> bool:
+        return self.whole.has_trend
+
+    @cached_property
+    def noise(self) -> Arma:
+        noise, slow, every = self.samples.lean.noise, self.whole.lean.noise, self.whole.view.every
+        if every == 1 or _slowest(noise.ar) ** every > math.exp(-1):
+            return noise
+        # A level that wanders too slowly for the first samples to show it.
+        pole, zero = _slowest(slow.ar), _slowest(slow.ma)
+        return (
+            noise.wandering(pole ** (1 / every), zero ** (1 / every)) if pole > zero > 0 else noise
+        )
+
+    @property
+    def lasting_noise(self) -> Arma:
+        """With its slowest pole, if that is slow at all, as slow as the record is long."""
+        roots, pole = roots_of(self.noise.ar[::-1].copy()), _slowest(self.noise.ar)
+        lasting = 1 - 1 / (self.whole.lean.regression.longest * self.whole.view.every)
+        if not SLOW < pole < lasting:
+            return self.noise
+        roots[np.argmin(np.abs(roots - pole))] = lasting
+        return replace(self.noise, ar=from_roots(roots)[::-1].copy())
+
+    @property
+    def may_be_disturbed(self) -> bool:
+        """Whether there is colour, and not just such as a richer plant removes."""
+        if not len(self.noise.ar) + len(self.noise.ma):
+            return False
+        return any(any(each.rich[1].orders) for each in self._accounts)
+
+    @property
+    def is_explained(self) -> bool:
+        return not any(each.is_misfit for each in self._accounts)
+
+    @property
+    def fed_back(self) -> list[int]:
+        scores = self.samples.relations(self.samples.lean, LATER)
+        return [i for i, score in enumerate(scores) if score > FEEDBACK]
+
+    def predicted(self, other: "_Output") -> bool:
+        """Whether the linearised fit foresaw where the engine's own descent has ended."""
+        lean, trials = self.samples.lean, [TREND] * self.samples.has_trend
+        there = other.samples.view.regression().keeping(trials).under(lean.noise)
+        squares = [float(each.innovations @ each.innovations) + 1e-300 for each in (lean, there)]
+        return abs(math.log(squares[0] / squares[1])) * lean.freedom < MOVED
+
+
+class _Account:
+    """The ways of accounting for one view's errors: noise, a trend, and a richer plant."""
+
+    def __init__(self, view: View, trend: bool | None) -> None:
+        self.view, self._trend = view, trend
+        self._plain = view.regression()
+        self._is_telling = self._plain.count >= FEWEST_EACH * (self._plain.size + 2)
+        self._trend_price = price_of_trend(self._plain.count)
+
+    @cached_property
+    def _without_trend(self) -> Solved:
+        return self._noise_of(self._plain.keeping([]))
+
+    @cached_property
+    def _with_trend(self) -> Solved:
+        return self._noise_of(self._plain)
+
+    def _noise_of(self, regression: Regression) -> Solved:
+        white = regression.under(WHITE_NOISE)
+        if not self._is_telling:
+            return white
+        best = chosen_noise(regression, NOISE_PRICE)
+        return best if white.deviance - best.deviance > threshold(sum(best.orders)) else white
+
+    @cached_property
+    def has_trend(self) -> bool:
+        """Significant, and not explained as well by a richer plant with as many more unknowns."""
+        if self._trend is not None or not self._is_telling:
+            return bool(self._trend)
+        if not _score(self._with_trend) + self._trend_price < _score(self._without_trend):
+            return False
+        if any(self._with_trend.orders):
+            # Any stretch of a random walk has a slope, and looks tamer once that is taken out.
+            walk = self._without_trend
+            if not walk.deviance - self._plain.under(walk.noise).deviance > self._trend_price:
+                return False
+        with_trend, without = (self._score(*self._richest(flag)) for flag in (True, False))
+        is_misfit = bool(self._richest(False)[0])
+        return with_trend + (self._column_price if is_misfit else self._trend_price) < without
+
+    @property
+    def lean(self) -> Solved:
+        """The plant as it is."""
+        return self._with_trend if self.has_trend else self._without_trend
+
+    @property
+    def rich(self) -> tuple[list[int], Solved]:
+        """The columns of a richer plant that pay their price, if any do, and the fit with them."""
+        return self._richest(self.has_trend)
+
+    @property
+    def is_misfit(self) -> bool:
+        return bool(self.rich[0]) or not self._is_unrelated(self.lean)
+
+    @property
+    def rich_explains(self) -> bool:
+        solved = self.rich[1]
+        return colour_score(solved.by_record()) < WHITE and self._is_unrelated(solved)
+
+    def unexplained(self) -> Array:
+        """The errors less what the richer plant makes of them, at all rows."""
+        solved = self.rich[1]
+        coefficients = np.append(-solved.coefficients, 1.0)
+        if self.has_trend:
+            coefficients[solved.regression.restricted + TREND] = 0.0
+        return np.concatenate([table.rows @ coefficients for table in solved.regression.tables])
+
+    def relations(self, solved: Solved, lags: range) -> list[float]:
+        errors, inputs = solved.by_record(), range(self.view.stretches[0].inputs.shape[1])
+        return [relation(errors, self.view.measured_inputs(i), lags) for i in inputs]
+
+    def _is_unrelated(self, solved: Solved) -> bool:
+        return max(self.relations(solved, EARLIER), default=0.0) < UNRELATED
+
+    @cached_property
+    def _offered(self) -> Regression:
+        return self.view.regression(self._without_trend.noise)
+
+    @cached_property
+    def has_feedback(self) -> bool:
+        """It shows in later inputs, which not even a plant that answers at once would explain."""
+        richest = self._offered.under(self._without_trend.noise)
+        return max(self.relations(richest, LATER[:-1]), default=0.0) > FEEDBACK
+
+    def _forward(self, noise: Arma, given: list[int]) -> list[int]:
+        # Under feedback the present inputs hold the noise, and so cannot be columns of a plant.
+        first = TREND + 1 + self.has_feedback * self.view.stretches[0].inputs.shape[1]
+        return _forward(self._offered.under(noise), given, first, self._column_price)
+
+    @cached_property
+    def _column_price(self) -> float:
+        """The best of many columns gains more by chance than one does."""
+        return threshold(1) + math.log(self._offered.size - self._offered.restricted)
+
+    def _score(self, columns: list[int], solved: Solved) -> float:
+        return _score(solved) + self._column_price * len(columns)
+
+    @cached_property
+    def _richer(self) -> dict[bool, tuple[list[int], Solved]]:
+        return {}
+
+    def _richest(self, trend: bool) -> tuple[list[int], Solved]:
+        """A noise model hides the misfit that it was fitted to, so white errors get a try too."""
+        if trend not in self._richer:
+            lean, given = self._with_trend if trend else self._without_trend, [TREND] * trend
+            found: list[tuple[list[int], Solved]] = [([], lean)]
+            for noise in (WHITE_NOISE, lean.noise)[: 1 + any(lean.orders)]:
+                columns = self._forward(noise, given)
+                if columns and all(columns != other for other, _ in found):
+                    solved = self._noise_of(self._offered.keeping(given + columns))
+                    fewer = self._forward(solved.noise, given)
+                    again = likeliest_noise(self._offered.keeping(given + fewer), solved.noise)
+                    found += [(columns, solved), (fewer, again)]
+            self._richer[trend] = min(found, key=lambda each: self._score(*each))
+        return self._richer[trend]
+
+
+def _score(solved: Solved) -> float:
+    return solved.deviance + NOISE_PRICE * sum(solved.orders)
+
+
+def _forward(solved: Solved, given: list[int], offered: int, price: float) -> list[int]:
+    """Forward selection among the trials from `offered` on: the set that best pays its price."""
+    first, gram = solved.regression.restricted, solved.gram.copy()
+    energies = gram.diagonal()[:-1].copy()
+
+    def take(k: int) -> None:
+        if gram[k, k] > SPENT * energies[k]:
+            gram[:] -= np.outer(gram[k], gram[k] / gram[k, k])
+
+    for k in (*range(first), *(first + k for k in given)):
+        take(k)
+    chosen: list[int] = []
+    scores = [solved.freedom * math.log(max(gram[-1, -1], 1e-300))]
+    for _ in range(min(MOST_COLUMNS, solved.freedom // FEWEST_EACH - 1)):
+        left = gram.diagonal()[:-1]
+        is_new = (left > SPENT * energies) & (np.arange(len(left)) >= first + offered)
+        if not is_new.any():
+            break
+        k = int(np.argmax(gram[-1, :-1] ** 2 / np.where(is_new, left, np.inf)))
+        take(k)
+        chosen.append(k - first)
+        scores.append(solved.freedom * math.log(max(gram[-1, -1], 1e-300)) + price * len(chosen))
+    return chosen[: int(np.argmin(scores))]
+
+
+def _slowest(polynomial: Array) -> float:
+    """Its largest root that is real and positive, or zero."""
+    roots = roots_of(polynomial[::-1].copy())
+    return float(roots.real[roots.imag == 0].max(initial=0.0))

@@ -1,0 +1,53 @@
+"""When a record proves that a plant is unstable.
+
+A growing mode will gladly stand in for a drift or a nonlinearity, and then ruins every run that is
+longer than the record. So fitting better is no proof.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from freerun.arrays import Array
+from freerun.numerics.autoregression import fit_autoregression
+from freerun.numerics.correlation import colour_score
+from freerun.stats.significance import WHITE, Errors
+
+# The factors of e by which a mode on the edge of stability decays over a record: beyond rounding.
+EDGE = 1e-8
+# The gain in -2 ln L that counts as beyond chance, with all the structures that a search tries.
+BEYOND_CHANCE = 20.0
+# Errors are far smaller at this share of the other model's squares.
+FAR_BETTER = 0.25
+# The share of each record that is fitted when the rest is held out.
+FITTED_SHARE = 0.7
+
+
+def is_proven(
+    stable: Errors,
+    growing: Errors,
+    stable_is_explained: Callable[[], bool],
+    held_out: Callable[[], float] | None,
+    handicap: float = 0.0,
+) -> bool:
+    """Whether to keep the growing model: it alone explains the record, or it predicts far better.
+
+    Each model gets the autoregression that whitens its errors, as a drift would call for. The
+    `handicap` is added to the logarithm of the growing model's one-step variance.
+
+    `held_out` gives the growing model's squared error over the stable one's, on the end of the
+    record when both are fitted to its beginning. It is None where no free run can follow the
+    growth, and the one-step errors are then compared.
+    """
+    count = sum(len(errors) for output in stable for errors in output)
+    gain = sum(map(_deviance, stable)) - sum(map(_deviance, growing)) - count * handicap
+    if not gain > BEYOND_CHANCE:
+        return False
+    if all(colour_score(each) < WHITE for each in growing) and not stable_is_explained():
+        return True
+    return (held_out() if held_out else math.exp(-gain / count)) < FAR_BETTER
+
+
+def _deviance(errors: Sequence[Array]) -> float:
+    """Of the one-step errors, with BIC's price on the coefficients."""
+    colour, count = fit_autoregression(errors), max(sum(map(len, errors)), 1)
+    return count * math.log(colour.variance + 1e-300) + colour.order * math.log(count)
