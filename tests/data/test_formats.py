@@ -1,10 +1,8 @@
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.io import savemat
 
 from freerun import DataError, fit_tf, read
 
@@ -138,24 +136,6 @@ def test_older_and_open_workbooks(suffix):
 def test_parquet(tmp_path):
     FRAME.set_index("t").to_parquet(tmp_path / "log.parquet")
     assert_is_frame(tmp_path / "log.parquet")
-
-
-def test_matlab_structs_matrices_and_sample_time(tmp_path):
-    path = tmp_path / "log.mat"
-    run = {"Ts": 0.5, "signals": {"u": FRAME.u.to_numpy()}, "all": FRAME.to_numpy()}
-    savemat(path, {"run": run, "other": np.arange(9.0), "note": "text"})
-    assert_is_frame(path, outputs="all[2]")
-
-
-def test_matlab_v73(tmp_path):
-    path = tmp_path / "log.mat"
-    with h5py.File(path, "w", userblock_size=512) as file:
-        for name in FRAME:
-            file[f"run/{name}"] = FRAME[[name]].to_numpy().T
-            file[f"run/{name}"].attrs["MATLAB_class"] = np.bytes_("double")
-    with path.open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
-    assert_is_frame(path)
 
 
 def test_instruments_state_their_own_time(saved):

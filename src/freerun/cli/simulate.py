@@ -117,9 +117,10 @@ def _read(fit: "Fit", file: str, columns: dict[str, str], reading: dict[str, Any
     except freerun.DataError:
         _require_columns(fit, file, columns, reading)
         raise
-    counts_rows = record.dt == 1 and "time" not in reading
-    # A column that served as the clock would be among the unread ones, given a sample time.
-    if "dt" in reading or (counts_rows and read(dt=1.0).unread == record.unread):
+    may_count_rows = record.dt == 1 and "time" not in reading
+    if "dt" in reading or (
+        may_count_rows and not _has_clock(file, [stand_in, *columns.values()], reading)
+    ):
         return _on_fitted_axis(fit, record, reading.get("dt"))
     if "time_unit" in reading or record.time_unit in (None, fit.time_unit):
         return record
@@ -128,6 +129,15 @@ def _read(fit: "Fit", file: str, columns: dict[str, str], reading: dict[str, Any
         return record
     counted = read(time_unit=fit.time_unit)
     return counted if counted.t[-1] != record.t[-1] else record  # numbers are only relabelled
+
+
+def _has_clock(file: str, columns: list[str], reading: dict[str, Any]) -> bool:
+    from freerun.data.clock_column import clock_column
+    from freerun.data.sources import load_table
+
+    table = load_table(file, reading.get("sheet"), columns, decimal=reading.get("decimal"))
+    channels = [table.resolve(column) for column in columns]
+    return clock_column(table.clocked(channels, None), channels) is not None
 
 
 def _require_columns(

@@ -29,6 +29,9 @@ def input_record(u: Any, *, dt: float | None, t: Any, hold: Any, inputs: Sequenc
         names = as_names(u.columns)
         u = u.iloc[:, positions(_matching(inputs, names), names, "input", "the DataFrame")]
     driving = as_columns(u, "u")
+    # Dates are left alone, since the unit in which the model counts them is not known here.
+    if dt is None and t is None and hasattr(u, "iloc") and u.index.dtype.kind == "f":
+        t = u.index
     if driving.shape[1] != len(inputs):
         raise DataError(
             f"u has shape {driving.shape} but the model has {len(inputs)} input(s): "

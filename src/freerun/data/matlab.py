@@ -1,56 +1,89 @@
 """MATLAB files, v5 and v7.3: every numeric vector is a column, however deep in structs."""
 
-import warnings
-from collections.abc import Iterator
-from dataclasses import replace
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from freerun.data.channels import listing
+from freerun.data.matfile import MatlabObject, load_variables
+from freerun.data.matlab_clock import RASTER, with_matlab_clock
 from freerun.data.table import Table
+from freerun.data.time_names import field_of, may_state_sampling
 from freerun.errors import DataError
 
 # The fields that label and hold a signal in the structs of dSPACE and Simulink.
 SIGNAL_FIELDS = (("Name", "Data"), ("label", "values"), ("name", "data"))
-SAMPLE_TIMES = ("ts", "dt")
-SAMPLE_RATES = ("fs",)
 RASTER_JITTER = 1e-3  # of a step: a real-time task runs on a timer, and only its stamps waver
+# What to type in MATLAB to get plain arrays out of an object called {0}.
+CONVERSIONS = {
+    "iddata": "y = {0}.OutputData; u = {0}.InputData; Ts = {0}.Ts",
+    "table": 'columns = table2struct({0}, "ToScalar", true)',
+    "timetable": 'writetimetable({0}, "data.csv")',
+    "timeseries": "t = {0}.Time; y = {0}.Data",
+    "datetime": "t = seconds({0} - {0}(1))",
+    "duration": "t = seconds({0})",
+    "string": "values = double({0})",
+}
+
+
+@dataclass(frozen=True)
+class MatlabTable(Table):
+    """The vectors of one length. Their clock may be anywhere among the file's `variables`."""
+
+    variables: Mapping[str, Any] = field(default_factory=dict)
+
+    def clocked(self, channels: Collection[str], time: str | None) -> Table:
+        return with_matlab_clock(self, self.variables, channels, time)
+
+    def absent(self, name: str) -> DataError:
+        objects = _objects(self.variables)
+        asked = re.split(r"[.\[]", name.removeprefix(f"{self.origin}:").casefold())
+        meant = {each: kind for each, kind in objects.items() if field_of(each).casefold() in asked}
+        if meant:
+            return DataError(f'cannot read "{name}" from {self.origin}: {_refusal(meant)}')
+        error = super().absent(name)
+        return DataError(f"{error} Besides, {_refusal(objects)}") if objects else error
 
 
 def read_matlab(path: Path) -> list[Table]:
     """One table for each length of vector, longest first."""
-    from pymatreader import read_mat
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about objects, which hold no columns for us
-        variables = read_mat(path)
-    arrays = dict(_arrays("", variables))
-    by_length: dict[int, dict[str, np.ndarray]] = {}
-    for name, array in arrays.items():
-        if array.ndim == 1 and len(array) > 1:
-            by_length.setdefault(len(array), {})[name] = array
-        elif array.ndim == 2 and array.size:
-            for k, column in enumerate(array.T if len(array) >= array.shape[1] else array):
-                by_length.setdefault(len(column), {})[f"{name}[{k}]"] = column
-    if not by_length:
-        raise DataError(
-            f"{path.name} has no numeric vectors; save a table, timeseries or iddata object "
-            "as plain arrays or a struct"
+    variables = dict(_leaves("", load_variables(path)))
+    columns = {name: _steadied(name, column) for name, column in _columns(variables)}
+    objects = _objects(variables)
+    if not columns:
+        advice = _refusal(objects) if objects else "save each signal as an array"
+        raise DataError(f"{path.name} has no numeric vectors; {advice}")
+    return [
+        MatlabTable(
+            path.name,
+            pd.DataFrame({name: each for name, each in columns.items() if len(each) == length}),
+            units={name: "s" for name in columns if RASTER.search(name)},
+            remarks=(_refusal(objects),) if objects else (),
+            variables=variables | columns,
         )
-    groups = (by_length[length] for length in sorted(by_length, reverse=True))
-    return [_timed(Table(path.name, pd.DataFrame(columns)), arrays) for columns in groups]
+        for length in sorted({len(each) for each in columns.values()}, reverse=True)
+    ]
 
 
-def _arrays(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Each array of numbers and each object, under its full name."""
     if isinstance(value, dict):
         for key, each in _fields(value).items():
-            if not key.startswith("__"):
-                yield from _arrays(f"{name}.{key}" if name else key, each)
-    elif isinstance(value, list) and not all(isinstance(each, int | float) for each in value):
-        for k, each in enumerate(value):
-            yield from _arrays(f"{name}[{k}]", each)
+            yield from _leaves(f"{name}.{key}" if name else key, each)
+    elif isinstance(value, list):
+        is_vector = all(isinstance(each, int | float) for each in value)
+        if is_vector:
+            yield name, np.array(value)
+        if not is_vector or may_state_sampling(name):  # each run of a struct array has its own Ts
+            for k, each in enumerate(value):
+                yield from _leaves(f"{name}[{k}]", each)
+    elif isinstance(value, MatlabObject):
+        yield name, value
     elif (array := np.squeeze(value)).dtype.kind in "biufc":
         yield name, array
 
@@ -62,6 +95,10 @@ def _fields(struct: dict[str, Any]) -> dict[str, Any]:
             names, signals = struct[label], struct[values]
             if isinstance(names, str):
                 names, signals = [names], [signals]
+            if not (
+                isinstance(names, list | np.ndarray) and isinstance(signals, list | np.ndarray)
+            ):
+                continue
             labels = {name for name in names if isinstance(name, str) and name}
             if 0 < len(labels) == len(names) == len(signals):
                 others = {key: each for key, each in struct.items() if key != values}
@@ -69,24 +106,34 @@ def _fields(struct: dict[str, Any]) -> dict[str, Any]:
     return struct
 
 
-def _timed(table: Table, arrays: dict[str, np.ndarray]) -> Table:
-    """With the file's own clock: dSPACE's X.Data, a vector of time, or a scalar Ts, dt or fs."""
-    for name in table.names:
-        if name.endswith(".X.Data"):
-            stamps = table.numbers(name)
-            if np.ptp(np.diff(stamps)) < RASTER_JITTER * np.diff(stamps).mean():
-                stamps = np.linspace(stamps[0], stamps[-1], len(stamps))
-            frame = table.frame.assign(**{name: stamps})
-            return replace(table, frame=frame, clock=name, units={name: "s"})
-    if any(table.matches(name) for name in ("t", "time", "tout")):
-        return table
-    steps = {
-        float(array) if word in SAMPLE_TIMES else 1 / float(array)
-        for name, array in arrays.items()
-        if (word := name.rpartition(".")[2].lower()) in SAMPLE_TIMES + SAMPLE_RATES
-        and array.ndim == 0
-        and array > 0
-    }
-    if len(steps) != 1:
-        return table
-    return table.with_clock(steps.pop() * np.arange(len(table.frame), dtype=np.float64), None)
+def _columns(variables: Mapping[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
+    for name, array in variables.items():
+        if np.ndim(array) == 1 and len(array) > 1:
+            yield name, array
+        elif np.ndim(array) == 2 and array.size:
+            for k, column in enumerate(array.T if len(array) >= array.shape[1] else array):
+                yield f"{name}[{k}]", column
+
+
+def _steadied(name: str, values: np.ndarray) -> np.ndarray:
+    if RASTER.search(name) and np.ptp(np.diff(values)) < RASTER_JITTER * np.diff(values).mean():
+        return np.linspace(values[0], values[-1], len(values), dtype=np.float64)
+    return values
+
+
+def _objects(variables: Mapping[str, Any]) -> dict[str, str]:
+    return {name: each.kind for name, each in variables.items() if isinstance(each, MatlabObject)}
+
+
+def _refusal(objects: Mapping[str, str]) -> str:
+    found = listing([f"{name} ({kind})" for name, kind in objects.items()])
+    examples = (
+        f", as in: {CONVERSIONS[kind].format(name)}"
+        for kind in CONVERSIONS
+        for name in objects
+        if objects[name] == kind
+    )
+    return (
+        f"MATLAB objects are not read: {found}. "
+        f"In MATLAB, save their contents as plain arrays{next(examples, '')}"
+    )

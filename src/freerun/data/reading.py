@@ -77,7 +77,9 @@ def read(
     unread: list[str] = []
     for k in sorted(set(homes)):
         used = [tables[k].resolve(c) for c, home in zip(wanted, homes, strict=True) if home == k]
-        lines[k] = timeline_of(tables[k], used, time, calendar, timed=dt is None)
+        lines[k] = timeline_of(
+            tables[k], [*used, *_held(tables[k], constants)], time, calendar, timed=dt is None
+        )
         unread += [name for name in tables[k].names if name not in (*used, lines[k].column)]
 
     channels = [_channel(lines[k], c, missing) for k, c in zip(homes, wanted, strict=True)]
@@ -141,7 +143,9 @@ def _home(tables: list[Table], column: str) -> int:
     found = [k for k, table in enumerate(tables) if table.matches(column) or len(tables) == 1]
     if not found:
         names = list(dict.fromkeys(name for table in tables for name in table.names))
-        raise not_found("column", column, listing([table.origin for table in tables]), names)
+        error = not_found("column", column, listing([table.origin for table in tables]), names)
+        remarks = (f"In {table.origin}, {remark}" for table in tables for remark in table.remarks)
+        raise DataError(" ".join([str(error), *remarks]))
     if len(found) > 1:
         raise DataError(
             f'column "{column}" is in {listing([tables[k].origin for k in found])}; pick one, as '
@@ -153,6 +157,12 @@ def _home(tables: list[Table], column: str) -> int:
 def _channel(line: Timeline, column: str, missing: Any) -> Channel:
     marks = () if missing is None else tuple(np.ravel(np.array(missing, dtype=object)))
     return Channel(line.table.origin, line.stamps, line.table.numbers(column, marks))
+
+
+def _held(table: Table, constants: Any) -> list[str]:
+    """The columns that hold constants, and so are no clock."""
+    given = constants.values() if isinstance(constants, Mapping) else ()
+    return [name for column in given if isinstance(column, str) for name in table.matches(column)]
 
 
 def _constants(given: Any, tables: list[Table], missing: Any) -> Any:

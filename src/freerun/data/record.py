@@ -32,8 +32,9 @@ class Data:
     """An immutable record. `y` and `u` are `(samples,)` or `(samples, channels)`, and are copied.
 
     NaN in `y` is a missing measurement. Time is given by the sample time `dt` or the stamps `t`,
-    and otherwise counts samples. `hold` is what an input does between samples, "zoh" or "foh".
-    `constants` are numbers known for this run, and `unread` names the file's other columns.
+    or else by a pandas index of floats, durations or dates, and otherwise counts samples. `hold` is
+    what an input does between samples, "zoh" or "foh". `constants` are numbers known for this run,
+    and `unread` names the file's other columns.
     """
 
     y: Array
@@ -75,7 +76,12 @@ class Data:
         require_finite(driving, inputs, is_input=True)
         known = as_constants(constants)
         require_distinct((*outputs, *inputs, *known))
-        clock, time_unit = make_clock(len(measured), dt, t, time_unit)
+        if dt is None and t is None and (hasattr(y, "iloc") or hasattr(u, "iloc")):
+            from freerun.data.index import index_clock
+
+            clock, time_unit = index_clock(y, u, time_unit)
+        else:
+            clock, time_unit = make_clock(len(measured), dt, t, time_unit)
         vars(self).update(
             y=measured,
             u=driving,

@@ -14,10 +14,11 @@ from freerun.data.cells import evident_decimal
 from freerun.data.channels import not_found
 from freerun.data.comments import COMMENT
 from freerun.data.delimited import read_delimited
+from freerun.data.index import frame_table
 from freerun.data.labview import read_labview
 from freerun.data.layout import HEAD_ROWS, find_layout
 from freerun.data.matlab import read_matlab
-from freerun.data.table import Table, laid_out, named
+from freerun.data.table import Table, laid_out
 from freerun.errors import DataError
 
 UNREADABLE_SUFFIXES = (".h5", ".hdf5", ".npy", ".npz", ".tdms", ".pkl", ".zip", ".gz")
@@ -60,7 +61,7 @@ def load_tables(source: Any, decimal: str | None = None) -> list[Table]:
 
 def _read(source: Any, decimal: str | None) -> list[Table]:
     if isinstance(source, pd.DataFrame):
-        return [_frame_table("the DataFrame", source)]
+        return [frame_table("the DataFrame", source)]
     if not isinstance(source, str | os.PathLike):
         raise DataError(
             f"cannot read a {type(source).__name__}; give a path or a DataFrame, "
@@ -97,17 +98,8 @@ def _sheet(tables: list[Table], sheet: str | int) -> Table:
     raise not_found("sheet", str(sheet), "the workbook", names)
 
 
-def _frame_table(origin: str, frame: pd.DataFrame) -> Table:
-    """An index of dates, or one with a name, may be the clock."""
-    dated = frame.index.dtype.kind in "mM" or isinstance(frame.index, pd.PeriodIndex)
-    labels = [name for name in frame.index.names if name is not None]
-    keep = (dated or bool(labels)) and not any(name in frame.columns for name in labels)
-    frame = frame.reset_index(drop=not keep, allow_duplicates=True)
-    return named(origin, frame, list(frame.columns))
-
-
 def _read_parquet(path: Path) -> list[Table]:
-    return [_frame_table(path.name, pd.read_parquet(path))]
+    return [frame_table(path.name, pd.read_parquet(path))]
 
 
 def _read_workbook(path: Path) -> list[Table]:

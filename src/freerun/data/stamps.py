@@ -8,6 +8,7 @@ import pandas as pd
 
 from freerun.data.cells import MONTH_NAMED, TIME_OF_DAY, YEAR_FIRST, YEAR_LAST
 from freerun.data.table import Table
+from freerun.data.time_names import words_in
 from freerun.errors import DataError
 
 ZONED = re.compile(r":\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$")
@@ -104,10 +105,6 @@ def in_zone(stamps: np.ndarray | None, zone: Any) -> Any:
         return pd.DatetimeIndex(stamps, tz="UTC").tz_convert(zone)
     except (KeyError, TypeError, ValueError):
         raise DataError(f'timezone "{zone}" is unknown; give one such as "Europe/Paris"') from None
-
-
-def words_in(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.lower()) or [""]
 
 
 def _first_cell(column: pd.Series) -> str:

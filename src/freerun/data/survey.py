@@ -90,6 +90,7 @@ def survey(
         for other in tables
         if other is not table
     ]
+    remarks += table.remarks
     calendar = Calendar(dayfirst, timezone)
     try:
         line = timeline_of(table, (), time, calendar, timed=dt is None)

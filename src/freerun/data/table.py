@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,6 +31,9 @@ class Table:
     decimal: str | None = None  # the mark to assume where a column could have either
     clock: str | None = None  # the column that the format itself makes the time
     sheet: str | None = None
+    float_index: str | None = None  # the column made from a DataFrame's named index of floats
+    unnamed_index: str | None = None  # or from an index of times that has no name
+    remarks: tuple[str, ...] = ()  # on what the source holds but cannot give
 
     @property
     def names(self) -> list[str]:
@@ -55,7 +58,7 @@ class Table:
         if not found and name.isdecimal() and int(name) < len(self.names):
             found = self.matches(self.names[int(name)])
         if not found:
-            raise not_found("column", name, self.origin, self.names)
+            raise self.absent(name)
         if len(found) > 1:
             raise DataError(
                 f'{self.origin} has more than one column "{name}" ({listing(found)}); '
@@ -63,14 +66,25 @@ class Table:
             )
         return found[0]
 
+    def absent(self, name: str) -> DataError:
+        """The error for a column that is not there."""
+        return not_found("column", name, self.origin, self.names)
+
     def column(self, name: str) -> pd.Series:
         return self.frame[self.resolve(name)]
 
-    def with_clock(self, stamps: Array, unit: str | None) -> "Table":
-        """The table with the time that its header describes."""
-        name = "time"
+    def unused_name(self, name: str) -> str:
         while self.matches(name):
             name += "_"
+        return name
+
+    def clocked(self, channels: Collection[str], time: str | None) -> "Table":
+        """For a format whose clock depends on which channels are read, the table with that one."""
+        return self
+
+    def with_clock(self, stamps: Array, unit: str | None, name: str = "time") -> "Table":
+        """The table with the time that its header describes."""
+        name = self.unused_name(name)
         frame = self.frame.assign(**{name: stamps})
         return replace(self, frame=frame, clock=name, units={**self.units, name: unit or ""})
 

@@ -1,28 +1,17 @@
-"""From a table to its rows in time: which column is the clock, and in what unit or zone."""
+"""From a table to its rows in time: their stamps, and the unit or zone of those."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from freerun.data.channels import listing
+from freerun.data.clock_column import clock_column
 from freerun.data.dates import zone_of
-from freerun.data.stamps import (
-    holds_dates,
-    holds_times_of_day,
-    is_zoned,
-    local_to_utc,
-    stamps_of,
-    with_time_of_day,
-    words_in,
-)
+from freerun.data.stamps import is_zoned, local_to_utc, stamps_of, with_time_of_day
 from freerun.data.table import Table
-from freerun.display.units import SECONDS, unit_symbol
+from freerun.data.time_names import stated_unit
 from freerun.errors import DataError
-
-TIME_WORDS = ("t", "time", "times", "timestamp", "date", "datetime", "elapsed", "tout")
 
 
 @dataclass(frozen=True)
@@ -60,7 +49,9 @@ def timeline_of(
     """The table on the clock that `time` names, or on its own."""
     name = None
     if timed:
-        name = _own_clock(table, channels) if time is None else table.resolve(str(time).strip())
+        asked = None if time is None else str(time).strip()
+        table = table.clocked(channels, asked)
+        name = clock_column(table, channels) if asked is None else table.resolve(asked)
     table = _without_blank_rows(table, timed=name is not None)
     if name is None:
         return Timeline(table)
@@ -77,29 +68,7 @@ def timeline_of(
         return Timeline(table, name, stamps, zone=calendar.timezone)
     if stamps.dtype.kind == "m":
         return Timeline(table, name, stamps)
-    return Timeline(table, name, stamps, _stated_unit(table.units.get(name) or name))
-
-
-def _own_clock(table: Table, channels: Collection[str]) -> str | None:
-    """The one column of dates, or else the one named for time, among those that are no channel."""
-    if table.clock is not None:
-        return table.clock
-    free = [name for name in table.names if name not in channels and table.names.count(name) == 1]
-    dated = [name for name in free if holds_dates(table.frame[name])]
-    candidates = dated or [name for name in free if _named_for_time(name)]
-    candidates = candidates or [name for name in free if holds_times_of_day(table.frame[name])]
-    if len(candidates) > 1:
-        raise DataError(
-            f"{table.origin} has several columns that could be its time ({listing(candidates)}); "
-            "name one with time, or give the sample time as dt"
-        )
-    return candidates[0] if candidates else None
-
-
-def _stated_unit(name: str) -> str | None:
-    """The unit in a column's name: "s" for "Time (s)", "d" for "day"."""
-    last = unit_symbol(words_in(name)[-1])
-    return last if last in SECONDS else None
+    return Timeline(table, name, stamps, stated_unit(table.units.get(name) or name))
 
 
 def _without_blank_rows(table: Table, *, timed: bool) -> Table:
@@ -112,15 +81,3 @@ def _without_blank_rows(table: Table, *, timed: bool) -> Table:
     if not timed:
         keep = np.logical_or.accumulate(keep[::-1])[::-1]
     return replace(table, frame=table.frame[keep].infer_objects())
-
-
-def _named_for_time(name: str) -> bool:
-    words = words_in(re.sub(r"^(?:\w+\.)+(?=\w+$)", "", name))  # a struct's field
-    if len(words) == 1:  # "day" and "seconds" are, but "h", "d" and "min" may be anything
-        return words[0] in TIME_WORDS or (len(words[0]) > 2 and _is_unit_word(words[0]))
-    rest = words[:-1] if _stated_unit(name) else words
-    return all(word in (*TIME_WORDS, "stamp", "in", "utc") for word in rest)
-
-
-def _is_unit_word(word: str) -> bool:
-    return word != "min" and unit_symbol(word) in SECONDS
