@@ -19,7 +19,7 @@ def test_a_folder_becomes_a_table_whose_text_stays_text(tmp_path, monkeypatch):
     for name, pole in {"=1+1.csv": 0.5, "b;=2.csv": 0.8}.items():
         pd.DataFrame({"u": u, "y": lfilter([0, 1], [1, -pole], u) + 1e-4 * noise}).to_csv(name)
     Path("notes.txt").write_text("not a record")
-    Path("table.csv").write_text("from an earlier run")
+    assert run("notes.txt", "--to", "table.csv").exit_code == 1  # an earlier run
     result = run(".", "--to", "table.csv")
     assert result.exit_code == 0
     assert "1 of 3 files failed" in result.stderr
@@ -28,7 +28,6 @@ def test_a_folder_becomes_a_table_whose_text_stays_text(tmp_path, monkeypatch):
     assert '"b;=2.csv"' in Path("table.csv").read_text()
     np.testing.assert_allclose(table.a1, [-0.5, -0.8, np.nan], atol=1e-3)
     assert list(table.error.notna()) == [False, False, True]
-    assert run("notes.txt").exit_code == 1
 
 
 def test_mistakes_are_caught_before_any_fit(tmp_path):

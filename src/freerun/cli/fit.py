@@ -8,8 +8,9 @@ import click
 
 import freerun
 from freerun.cli import options, values
+from freerun.cli.destinations import require_safe
 from freerun.cli.files import read_records
-from freerun.cli.output import as_json, save_plot
+from freerun.cli.output import as_json, plot_option, save_plot
 from freerun.cli.structures import choose_estimator
 
 EXAMPLES = """\b
@@ -42,7 +43,7 @@ Examples:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the fit as JSON, for freerun simulate and freerun.load.",
 )
-@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write a figure.")
+@plot_option
 @click.option("--report", type=click.Path(dir_okay=False), help="Write an HTML report.")
 def fit(
     files: list[str],
@@ -64,6 +65,8 @@ def fit(
         if value is not None and validate is None:
             raise click.UsageError(f"{flag} needs --validate")
     estimator = choose_estimator(options.given(options.MODEL, arguments))
+    inputs = [*files, validate] if isinstance(validate, str) else files
+    require_safe({"--save": save, "--report": report, "--plot": plot}, inputs)
     reading = options.given(options.READING, arguments)
     records = read_records(files, reading | (rows or {}))
     if isinstance(validate, str):

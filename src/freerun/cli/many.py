@@ -8,14 +8,17 @@ import click
 
 import freerun
 from freerun.cli import options, values
+from freerun.cli.destinations import TABLE, identity, is_stream, require_safe, table_stream
 from freerun.cli.structures import choose_estimator
 from freerun.cli.tables import write_table
+from freerun.results.disk import read_start
 
 EXAMPLES = """\b
 Examples:
   freerun fit-many rivers --outputs flow --inputs rain --poles 2 --to rivers.csv
   freerun fit-many loops --pattern "**/*.xlsx" --outputs pv --inputs op --process 1
 """
+HEADER_BYTES = 1 << 20  # more than the names of a thousand parameters and their errors
 
 
 @click.command("fit-many", params=[*options.READING, options.ROWS, *options.MODEL], epilog=EXAMPLES)
@@ -25,7 +28,7 @@ Examples:
 @click.option("--pattern", default="*", metavar="GLOB", help="A folder's files. Default: all.")
 @click.option(
     "--to",
-    type=click.Path(dir_okay=False, allow_dash=True),
+    type=TABLE,
     default="-",
     help="The CSV table. Default: standard output.",
 )
@@ -37,19 +40,15 @@ def fit_many(
     progress = settings.pop("progress", True)
     estimator = choose_estimator(settings)
     reading = options.given(options.READING, arguments) | (rows or {})
-    files = _files([Path(each) for each in sources], pattern, Path(to))
-    try:  # before the fits, which may take hours; an earlier table stays until they end
-        with click.open_file(to, "a"):
-            pass
-    except OSError as error:
-        raise click.ClickException(f"cannot write the table to {to}: {error}") from error
+    files = _files([Path(each) for each in sources], pattern, to)
+    require_safe({"--to": to}, files)
 
     many = freerun.fit_many(
         {str(file): file for file in files},
         lambda file: estimator([freerun.read(file, **reading)]),
         progress=progress,
     )
-    with click.open_file(to, "w", encoding="utf-8", errors="backslashreplace") as stream:
+    with table_stream(to) as stream:
         write_table(stream, many.table.rename_axis("file").reset_index(allow_duplicates=True))
     if many.errors:
         index, first = next(iter(many.errors.items()))
@@ -59,12 +58,10 @@ def fit_many(
         raise click.exceptions.Exit(1)
 
 
-def _files(sources: Sequence[Path], pattern: str, table: Path) -> list[Path]:
-    """The named files, and those in each folder but for hidden ones and the table itself."""
-    files, target = [], table.resolve()
+def _files(sources: Sequence[Path], pattern: str, to: str) -> list[Path]:
+    """The named files, and those in each folder but for hidden ones and an earlier run's table."""
+    files, table = [], None if is_stream(to) else identity(to)
     for source in sources:
-        if source.resolve() == target:
-            raise click.UsageError(f"--to would overwrite the record {source}; name another file")
         if not source.is_dir():
             files.append(source)
             continue
@@ -73,7 +70,15 @@ def _files(sources: Sequence[Path], pattern: str, table: Path) -> list[Path]:
         except (ValueError, NotImplementedError) as error:
             raise click.UsageError(f"--pattern {pattern!r} cannot be used: {error}") from error
         shown = (file for file in found if file.is_file() and not file.name.startswith((".", "~$")))
-        if not (kept := [file for file in shown if file.resolve() != target]):
+        kept = [file for file in shown if identity(file) != table or not _is_table(file)]
+        if not kept:
             raise click.ClickException(f"no file in {source} matches {pattern}")
         files += kept
     return list(dict.fromkeys(files))
+
+
+def _is_table(file: Path) -> bool:
+    """Whether the file is empty or begins as this command's tables do, and so is no record."""
+    start = read_start(file, HEADER_BYTES)
+    header = start.partition(b"\n")[0]
+    return not start or (header.startswith(b'"file",') and b',"error"' in header)

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from freerun.cli.destinations import ACTIONS
+from freerun.results.disk import replacing
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -55,12 +58,32 @@ def save_plot(fit: "Fit", validation: "Validation | None", path: Path) -> None:
     save_figure(figure, path)
 
 
+def _picture_path(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    """A name with no suffix gets that of PNG."""
+    if path is None:
+        return None
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    formats = FigureCanvasBase.get_supported_filetypes()
+    if not path.suffix:
+        return Path(f"{path}.png")
+    if path.suffix[1:].lower() not in formats:
+        raise click.BadParameter(f"{path} names no format; end it in one of: {', '.join(formats)}")
+    return path
+
+
+plot_option = click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_picture_path,
+    help="Write a figure.",
+)
+
+
 def save_figure(figure: "Figure", path: Path) -> None:
     """In the format that the suffix names."""
-    try:
-        figure.savefig(path, dpi=120)
-    except (OSError, ValueError) as error:
-        raise click.ClickException(f"cannot write the plot to {path}: {error}") from error
+    with replacing(path, ACTIONS["--plot"]) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
 
 
 def _scores(result: "Fit | Validation") -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from freerun.cli import options, values
-from freerun.cli.output import save_figure
+from freerun.cli.destinations import require_safe
+from freerun.cli.output import plot_option, save_figure
 
 EXAMPLES = """\b
 Examples:
@@ -24,7 +25,7 @@ READING = [
 @click.command(params=list(READING), epilog=EXAMPLES)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, callback=values.expanded)
 @click.option("--columns", metavar="COLUMN", multiple=True, help="Only this one. May be repeated.")
-@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write a figure.")
+@plot_option
 def show(files: list[str], columns: tuple[str, ...], plot: Path | None, **given: Any) -> None:
     """List the channels, the sampling and the gaps of each file."""
     from freerun.data.survey import survey
@@ -32,6 +33,7 @@ def show(files: list[str], columns: tuple[str, ...], plot: Path | None, **given:
 
     if plot is not None and len(files) > 1:
         raise click.UsageError("--plot draws one file; give one")
+    require_safe({"--plot": plot}, files)
     surveys = [survey(file, columns, **options.given(READING, given)) for file in files]
     click.echo("\n\n".join(each.summary() for each in surveys))
     if plot is None:

@@ -2,12 +2,13 @@
 
 import inspect
 import math
-from typing import IO, Any
+from typing import Any
 
 import click
 
 import freerun
 from freerun.cli import values
+from freerun.cli.destinations import TABLE, require_safe, table_stream
 from freerun.cli.tables import write_signals
 
 EXAMPLES = """\b
@@ -32,8 +33,8 @@ Examples:
 @click.option("--logarithmic/--linear", default=None, help="chirp: its sweep. Default: log.")
 @click.option("--seed", type=int, metavar="N", help="Another seed gives another signal.")
 @click.option("--name", default="u", help="The signal's column. Default: u.")
-@click.option("--to", type=click.File("w", "utf-8"), default="-", help="Default: standard output.")
-def signal(kind: str, dt: float, name: str, to: IO[str], **arguments: Any) -> None:
+@click.option("--to", type=TABLE, default="-", help="Default: standard output.")
+def signal(kind: str, dt: float, name: str, to: str, **arguments: Any) -> None:
     """Write a test signal as CSV, with a column of time."""
     import numpy as np
 
@@ -45,5 +46,9 @@ def signal(kind: str, dt: float, name: str, to: IO[str], **arguments: Any) -> No
     for key in keywords:
         if key not in accepted:
             raise click.UsageError(f"--{key} does not apply to {kind}")
+    require_safe({"--to": to}, [])
     levels = generate(**keywords, **({"dt": dt} if "dt" in accepted else {}))
-    write_signals(to, [name], levels[:, None], np.arange(len(levels), dtype=np.float64) * dt)
+    with table_stream(to) as stream:
+        write_signals(
+            stream, [name], levels[:, None], np.arange(len(levels), dtype=np.float64) * dt
+        )

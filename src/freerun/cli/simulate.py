@@ -5,12 +5,13 @@ import math
 import re
 import shlex
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import freerun
 from freerun.cli import options, values
+from freerun.cli.destinations import TABLE, require_safe, table_stream
 from freerun.cli.tables import write_signals
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ READING = [
     callback=values.merged,
     help="A formula's known numbers. Default: those of the first fitted record.",
 )
-@click.option("--to", type=click.File("w", "utf-8"), default="-", help="Default: standard output.")
+@click.option("--to", type=TABLE, default="-", help="Default: standard output.")
 def simulate(
     model: str,
     file: str | None,
@@ -62,7 +63,7 @@ def simulate(
     samples: int | None,
     initial: Any,
     constants: dict[str, float] | None,
-    to: IO[str],
+    to: str,
     **arguments: Any,
 ) -> None:
     """Write the response of a saved MODEL to the inputs in FILE, as CSV.
@@ -71,6 +72,7 @@ def simulate(
     """
     import numpy as np
 
+    require_safe({"--to": to}, [model] if file is None else [model, file])
     fit, reading = freerun.load(model), options.given(READING, arguments)
     columns = _columns(fit, inputs or {})
     if file is not None and samples is None:
@@ -89,7 +91,8 @@ def simulate(
     response = fit.simulate(given, initial=initial)
     if not np.isfinite(response).all():
         click.echo("warning: the model diverges, or is undefined, on this input", err=True)
-    write_signals(to, fit.outputs, response, record.t, record.dates)
+    with table_stream(to) as stream:
+        write_signals(stream, fit.outputs, response, record.t, record.dates)
 
 
 def _columns(fit: "Fit", given: dict[str, str]) -> dict[str, str]:

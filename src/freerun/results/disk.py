@@ -3,7 +3,10 @@
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from freerun.errors import DataError
 
@@ -20,9 +23,47 @@ def read_start(path: str | os.PathLike[str], most_bytes: int) -> bytes:
 
 def write_whole(path: str | os.PathLike[str], text: str, action: str) -> None:
     """As UTF-8. `action` completes "cannot ... to the path" in the message of a failure."""
-    target = _as_path(path)
+    with replacing(path, action) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str], action: str) -> Iterator[BinaryIO]:
+    """Write beside `path` and then rename, so that no reader or crash meets half a file."""
+    with _drafting(path, action) as (draft, target):
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def require_replaceable(path: str | os.PathLike[str], action: str) -> None:
+    """Fail now as `replacing` would later, and leave the file as it is."""
+    with _drafting(path, action) as (draft, _):
+        draft.touch(exist_ok=False)
+
+
+def located(path: str | os.PathLike[str]) -> Path:
+    """The file that a path leads to, through any links."""
+    return Path(os.path.realpath(_as_path(path)))
+
+
+@contextmanager
+def _drafting(path: str | os.PathLike[str], action: str) -> Iterator[tuple[Path, Path]]:
+    """A name for a draft, which does not outlive the block, and the file that it is for."""
+    given = _as_path(path)
     try:
-        _replace(Path(os.path.realpath(target)), text.encode())
+        target = located(given)
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise OSError("it is there already, and is no file that can be written")
+        draft = target.with_name(f".freerun-{secrets.token_hex(8)}.tmp")
+        try:
+            yield draft, target
+        finally:
+            draft.unlink(missing_ok=True)
     except (OSError, ValueError) as error:
         # Windows replaces no file that another program has open.
         advice = "; close it if it is open elsewhere" * isinstance(error, PermissionError)
@@ -37,20 +78,3 @@ def _as_path(path: object) -> Path:
 
 def _cause(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """Write beside `path` and then rename, so that no reader or crash meets half a file."""
-    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-        raise OSError("it is there already, and is no file that can be written")
-    draft = path.with_name(f".freerun-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
