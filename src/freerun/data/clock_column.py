@@ -93,7 +93,7 @@ def _might_be_clock(table: Table, name: str) -> bool:
         return is_constant or _is_grid(table, name)
     if time_names.mentions_time(name):
         steps = _steps(table, name)
-        return _runs_one_way(steps) and np.count_nonzero(steps) >= ONE_WAY * len(steps)
+        return _runs_one_way(steps) and float(np.mean(steps != 0)) >= ONE_WAY
     if not NAMELESS.fullmatch(name):
         return False
     # pandas writes its row numbers, filtered or not, under no name before the named columns.

@@ -8,7 +8,6 @@ from numba.core import compiler, event
 from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 
-from freerun.display.progress import notify
 from freerun.numerics.cache import kept_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,6 +30,9 @@ class _PauseNotice(event.Listener):
     def on_start(self, compilation: Any) -> None:
         module = compilation.data["dispatcher"].py_func.__module__ or ""
         if self.is_due and module.startswith("freerun."):
+            # Imported here, so that editing the display renews no kernel.
+            from freerun.display.progress import notify
+
             self.is_due = False
             notify(PAUSE)
 
