@@ -27,7 +27,7 @@ def record(source, **options):
         *((name, None) for name in ["UnixTime", "header.stamp", "epoch", "X_Value", "uptime"]),
         *((name, "s") for name in ["Test_Time(s)", "Zeit [s]", "ElapsedSeconds", "Temps (s)"]),
         *((name, "ms") for name in ["time_boot_ms", "millis", "Time since start (ms)", "tMs"]),
-        ("TimeUS", "µs"),
+        *((name, "µs") for name in ["TimeUS", "TIMEUS", "timestampus"]),
     ],
 )
 def test_a_loggers_name_for_its_clock(name, unit, tmp_path):

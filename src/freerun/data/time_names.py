@@ -16,7 +16,7 @@ _QUALIFIER = (
     "rel(?:ative)?|abs(?:olute)?|since|from|in|of|start|boot|up|run|total|test|exp(?:eriment)?"
     "|sim(?:ulation)?|log(?:ger)?|sampl(?:e|ing)|scan|frame|record(?:ing)?|meas(?:urement)?|mess"
     "|acq(?:uisition)?|sys(?:tem)?|host|device|sensor|pc|plc|rtc|ros|gps|unix|posix|utc|local"
-    "|wall|real|mono(?:tonic)?|vec(?:tor)?|axis|base|data|values?|s"
+    "|wall|real|mono(?:tonic)?|vec(?:tor)?|axis|base|data|value|s"
 )
 LOGGERS_CLOCK = re.compile(f"(?:{_QUALIFIER})*(?:{_CLOCK})(?:{_CLOCK}|{_QUALIFIER})*|ts|tt|tvec")
 SAMPLE_TIME = re.compile(
@@ -102,8 +102,9 @@ def sampling_of(name: str, value: float) -> Sampling | None:
 
 
 def _parts(name: str) -> list[str]:
-    """The words, also where only a capital parts them."""
-    return words_in(re.sub(r"(?<=[a-z])(?=[A-Z])(?!(?<=k)Hz)", " ", name))
+    """The words, also where only a capital parts them, or nothing does, as in TIMEUS."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])(?!(?<=k)Hz)", " ", name)
+    return words_in(re.sub(r"(?i)(time|stamp)([mun]s|secs?)$", r"\1 \2", spaced))
 
 
 def _stem(name: str) -> str:
