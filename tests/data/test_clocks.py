@@ -65,8 +65,9 @@ def test_the_plainer_of_two_clocks_is_taken(columns):
 
 def test_a_row_of_units_tells_a_temperature_from_time(tmp_path):
     rows = frame({"T": WARMING, "millis": T}).to_csv(index=False, header=False)
-    (tmp_path / "log.csv").write_text("T,millis,u,y\ndegC,ms,V,V\n" + rows)
-    assert record(tmp_path / "log.csv").dt == 0.25
+    (tmp_path / "log.csv").write_text("T,millis,u,y\ndegC,-,V,V\n" + rows)
+    data = record(tmp_path / "log.csv")
+    assert (data.dt, data.time_unit) == (0.25, "ms")
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,8 @@ def timeline_of(
         return Timeline(table, name, stamps, zone=calendar.timezone)
     if stamps.dtype.kind == "m":
         return Timeline(table, name, stamps)
-    return Timeline(table, name, stamps, stated_unit(table.units.get(name) or name))
+    unit = stated_unit(table.units.get(name, "")) or stated_unit(name)
+    return Timeline(table, name, stamps, unit)
 
 
 def _without_blank_rows(table: Table, *, timed: bool) -> Table:
