@@ -58,7 +58,7 @@ MODEL = [
         help="The dead time. Default: 0 with --poles, otherwise auto.",
     ),
     _switch("--integrator", "Fix one of the poles at 0."),
-    Option(["--noise"], type=values.NOISE, help="The orders of an ARMA noise model."),
+    Option(["--noise"], type=values.NOISE, help="The orders of an ARMA noise model; 0,0 for none."),
     Option(
         ["--covariance"],
         type=Choice(["coloured", "white"]),
@@ -67,6 +67,15 @@ MODEL = [
     Option(
         ["--offset/--no-offset"], default=None, help="A constant on each output. Default: auto."
     ),
+    Option(
+        ["--trend/--no-trend"], default=None, help="A straight line on each output. Default: auto."
+    ),
+    Option(
+        ["--stable/--no-stable"],
+        default=None,
+        help="Keep a linear model stable, or allow any poles. Default: auto.",
+    ),
+    _switch("--plain", "The textbook criterion: no trend or noise model unless asked for."),
     Option(["--arx"], type=values.ARX, help="Fit an ARX model. NB and NK by input: 2,3:1,1:4."),
     Option(["--armax"], type=values.ARMAX, help="Fit an ARMAX model. A time series has NB 0."),
     Option(["--oe"], type=values.OE, help="Fit a discrete-time output-error model."),
