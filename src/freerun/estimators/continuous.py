@@ -94,13 +94,11 @@ def fit_tf(
         stable,
         plain,
     )
-    request = _request(
-        records, naming, _shapes(naming, poles, zeros, delay), integrator, noise, options
-    )
+    request = tf_request(records, naming, (poles, zeros, delay), integrator, noise, options)
     request = _with_method(request, method, cutoff)
     if method == "indirect":
         require_even(records, 'method="indirect"', "the default method does not")
-    if request.noise is not None:
+    if method == "rivc":
         _require_nearly_even(records)
     return build_fit(estimate_continuous(records, request), records)
 
@@ -153,9 +151,19 @@ def fit_process(
     request = _request(
         records, naming, _shapes(naming, orders, int(zero), delay), integrator, noise, options
     )
-    if request.noise is not None:
-        _require_nearly_even(records)
     return build_fit(estimate_continuous(records, request), records)
+
+
+def tf_request(
+    records: Sequence[Data],
+    naming: Naming,
+    structure: tuple[Any, Any, Any],
+    integrator: bool,
+    noise: Any,
+    options: Options,
+) -> Request:
+    """The checked arguments of `fit_tf`. `structure` is its poles, zeros and delay."""
+    return _request(records, naming, _shapes(naming, *structure), integrator, noise, options)
 
 
 def check_delay(delay: Any) -> float | None:
@@ -217,6 +225,8 @@ def _request(
                 raise FitError(f"{gain} and {last} set the same coefficient; name only one")
     require_one_hold(records)
     require_enough(records, naming, shapes, len(knowledge.fixed) + integrator)
+    if noise is not None:
+        _require_nearly_even(records)
     request = Request(naming, tuple(map(tuple, shapes)), knowledge, integrator, noise)
     return with_options(replace(request, noise_is_open=noise_is_open), options, len(records))
 

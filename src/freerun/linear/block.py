@@ -20,9 +20,9 @@ from freerun.linear.request import Request
 from freerun.linear.restraint import restrained
 from freerun.linear.search.instrumental import mirrored, with_cutoff
 from freerun.linear.search.moves import cutoffs_for
-from freerun.linear.search.rules import Found, candidate_rules
-from freerun.linear.search.strategy import best_fit
-from freerun.stats.disturbance import feedback_note
+from freerun.linear.search.rules import Found, candidate_rules, choose_rule
+from freerun.linear.search.strategy import best_fit, settled_unless_shown
+from freerun.stats.disturbance import Decision, feedback_note
 
 # An estimated delay leaves at least the rest of the longest record to show the response.
 LONGEST_DELAY = 0.75
@@ -65,6 +65,9 @@ class Block:
             for kinds, said in ((("offset", "drift"), request.offset), (("trend",), request.trend))
         )
         initial = "estimate" if request.initial == "measured" else request.initial
+        self.decided = request.decided[outputs[0]] if request.decided else None
+        if self.decided:
+            self.trend, offset = self.decided.trend, offset is not False
         self.rules = candidate_rules(self.runs, initial, offset, bool(self.trend))
 
     def problem(self, ramped: tuple[bool, ...]) -> Problem:
@@ -107,7 +110,14 @@ class Block:
 
     def search(self, ramped: tuple[bool, ...]) -> list[Found]:
         """The best minima without limits or a noise model, best first."""
-        minima = best_fit(self.problem(ramped), self.rules)
+        problem = self.problem(ramped)
+        if self.decided:
+            problem = problem.holding(self.decided.noises).altered(growth="stable")
+            bland = with_cutoff(problem, problem.blank(), 1 / problem.duration)
+            start = self.started(Found(problem, problem.refine(bland, 0)))
+            found = Found(problem, problem.refine(start, 0)).finished(self.request.max_iterations)
+            return [settled_unless_shown(choose_rule(found, self.rules), self.rules)]
+        minima = best_fit(problem, self.rules)
         if not math.isfinite(minima[0].cost):
             raise FitError("no model of this structure can be run on the data; check their scale")
         return minima
@@ -116,7 +126,7 @@ class Block:
         """The default method from the search's minima on."""
         request, found = self.request, minima[0]
         notes, rivals = found.notes, found.rivals
-        if request.knowledge.start:
+        if request.knowledge.start and not self.decided:
             start, free = self.started(found), unrestricted(found.problem)
             free = found.problem if mirrored(free, start) is start else free
             other = Found(free, free.refine(start, request.max_iterations))
@@ -124,7 +134,9 @@ class Block:
         found = minima[0].finished(request.max_iterations)
         if len(self.outputs) > 1:
             found = _reweighted(found).finished(request.max_iterations)
-        decision = with_disturbances(request, self.rules, self.trend, [found, *minima[1:]])
+        decision = Decision(found)
+        if not self.decided:
+            decision = with_disturbances(request, self.rules, self.trend, [found, *minima[1:]])
         if decision.fitted is not found:
             found, notes, rivals = decision.fitted, decision.fitted.notes, ()
             found = found.finished(request.max_iterations)
@@ -206,6 +218,8 @@ def _released(outcome: Outcome) -> Outcome:
         return outcome
     problem = replace(found.problem, noise_is_free=True, held_noise=None)
     local = problem.linearise(found.theta)
+    if not math.isfinite(local.cost):
+        return outcome
     if problem.structure.rule.offset and not outcome.limits:
         # Noise that wanders says little of the offset, which is then left to the free run.
         theta, residuals = local.point.copy(), problem.residuals(local.point)

@@ -12,6 +12,7 @@ from freerun.linear.search.strategy import best_fit
 from freerun.linear.search.verdict import is_certain, only_noise
 from freerun.models.noise import WHITE_NOISE
 from freerun.stats.disturbance import (
+    SUSPECT,
     Decision,
     Disturbance,
     allow_for_disturbances,
@@ -37,7 +38,6 @@ def with_disturbances(
         and found.problem.has_slow_pole(found.theta)
     ):
         found = _without_slow_pole(found, engine)
-        trend = found.problem.structure.rule.trend or None
     if found.problem.structure.anchored:
         trend = bool(trend)
     if not may_be_disturbed(found, request.noise_is_open, trend):
@@ -49,7 +49,12 @@ def may_be_disturbed(found: Found, noise_is_open: bool, trend: bool | None) -> b
     """A quick look, which most records with white noise pass."""
     if noise_is_open and any(map(looks_coloured, found.by_output)):
         return True
-    return trend is None and _trend_gain(found) > price_of_trend(found.problem.count)
+    # Of a drift or a walk that the fit has absorbed, a slope is most of what is left.
+    return (
+        (noise_is_open or trend is None)
+        and not found.problem.structure.rule.trend
+        and _trend_gain(found) > SUSPECT
+    )
 
 
 def shows_trend(found: Found) -> bool:
@@ -115,6 +120,9 @@ class TransferEngine:
             return near
         far = best_fit(problem, rules, others)[0]
         return min(near, far, key=_score)
+
+    def held_out(self, fitted: Found) -> None:
+        return None
 
 
 def _score(found: Found) -> float:

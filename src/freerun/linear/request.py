@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from freerun.linear.naming import Naming
 from freerun.models.knowledge import Knowledge
+from freerun.stats.disturbance import Disturbance
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Request:
     stable: bool | None = None
     plain: bool = False
     noise_is_open: bool = False  # whether the record decides on a noise model
+    # By output, a disturbance that was chosen along with the structure, whose fit is the start.
+    decided: tuple[Disturbance | None, ...] = ()
     max_iterations: int = 100
     past_outputs: int = 0  # the order of A, in A y = B u + C e
     known_ma: int | None = None  # under noise="auto", an MA order that is not to be chosen

@@ -70,6 +70,11 @@ class Predictor:
         # The sum of the innovations' log variances, in units of var(e), then its derivatives.
         self.log_variances = np.zeros(1 + len(slopes))
 
+    @property
+    def variance(self) -> float:
+        """Of the next value, in units of var(e); infinite if the noise is not stationary."""
+        return float(self._variance[0, 0, 0]) if self.stationary else math.inf
+
     def forget(self) -> None:
         """Start from an unknown state, as a series without a stationary variance must."""
         self._variance[:] = 0.0

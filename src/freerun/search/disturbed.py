@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from freerun.linear.cost.linearised import transfer_views
 from freerun.linear.cost.problem import Problem
 from freerun.linear.disturbance import may_be_disturbed
+from freerun.linear.search.instability import held_out
 from freerun.search.candidates import Field
 from freerun.stats.disturbance import Disturbance, allow_for_disturbances, price_of_trend
 from freerun.stats.linearised import View
@@ -14,21 +15,32 @@ from freerun.stats.linearised import View
 Explore = Callable[[Problem, bool], Field]
 
 
-def disturbed_field(field: Field, explore: Explore, noise: bool, trend: bool | None) -> Field:
-    """`field` holds the best free runs, in which poles and delays stand in for any disturbance."""
+def disturbed_field(
+    field: Field, explore: Explore, noise: bool, trend: bool | None
+) -> tuple[Field, Disturbance | None]:
+    """`field` holds the best free runs, in which poles and delays stand in for any disturbance.
+
+    An approximation is chosen on held-out data, which a fit of its structure alone would not do.
+    So its disturbance comes with it.
+    """
     problem, found = field.problem, field.best.found
     if field.best.is_exact:
-        return field
+        return field, None
     if trend is None and found.problem.has_slow_pole(found.theta):
         # That pole may only be drawing a straight line.
         other = explore(problem.under(replace(problem.structure.rule, trend=True)), True)
         if other.best.bic + price_of_trend(problem.count) < field.best.bic:
-            field, trend = other, True
+            field = other
     if found.problem.structure.anchored:
         trend = bool(trend)
     if not may_be_disturbed(field.best.found, noise, trend):
-        return field
-    return allow_for_disturbances(field, _Engine(explore), noise=noise, trend=trend).fitted
+        return field, None
+    decision = allow_for_disturbances(field, _Engine(explore), noise=noise, trend=trend)
+    field, found = decision.fitted, decision.fitted.best.found
+    structure = found.problem.structure
+    if decision.is_explained or structure.growth != "stable":
+        return field, None
+    return field, Disturbance(tuple(found.problem.noises(found.theta)), structure.rule.trend)
 
 
 @dataclass(frozen=True)
@@ -48,3 +60,6 @@ class _Engine:
             problem.under(replace(problem.structure.rule, trend=disturbance.trend)),
             not disturbance.feedback,
         )
+
+    def held_out(self, fitted: Field) -> float:
+        return held_out(fitted.best.found.problem, fitted.best.found.theta)

@@ -10,9 +10,10 @@ from freerun.data.record import Data
 from freerun.display.progress import progress_bar
 from freerun.errors import DataError, FitError
 from freerun.estimators.arguments import check_choice, check_count, check_switch
-from freerun.estimators.continuous import MOST_POLES, check_delay, check_noise, fit_tf
-from freerun.estimators.linear import INITIAL_RULES
+from freerun.estimators.continuous import MOST_POLES, check_delay, check_noise, tf_request
+from freerun.estimators.linear import INITIAL_RULES, Options
 from freerun.linear.block import Block
+from freerun.linear.continuous import estimate_continuous
 from freerun.linear.cost.problem import Problem
 from freerun.linear.cost.runs import runs_of, time_unit_for
 from freerun.linear.cost.structure import Rule
@@ -20,13 +21,16 @@ from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
 from freerun.linear.search.robust import weighting_for
 from freerun.models.knowledge import Knowledge
+from freerun.numerics.gauss_newton import MAX_ITERATIONS
 from freerun.numerics.interrupts import interruptible
 from freerun.numerics.robust import LOSSES
+from freerun.results.fit import build_fit
 from freerun.search.candidates import Candidate, Field
 from freerun.search.disturbed import disturbed_field
 from freerun.search.explore import Explorer
 from freerun.search.identification import Identification, Row, rows_of, with_delays_of
 from freerun.search.neighbours import SAMPLES_PER_PARAMETER, Space
+from freerun.stats.disturbance import Disturbance
 
 
 def identify(
@@ -77,30 +81,38 @@ def identify(
     runs = runs_of(records, unit)
     ramped, smooth = stated_holds(records)
     rows: list[Row] = []
-    forms = []
+    forms, decided = [], []
     start: dict[str, float] = {}
     with progress_bar("identify", len(naming.outputs), "output", progress) as bar:
         for o, output in enumerate(naming.outputs):
             block = Block(request, runs, (o,), unit)
-            field = _explore(block, ramped, smooth, max_poles, loss, bar.trial)
+            field, disturbance = _explore(block, ramped, smooth, max_poles, loss, bar.trial)
             rows += rows_of(field, output, unit)
             forms.append(field.best.forms)
             start |= _as_start(block, field.best)
+            decided.append(disturbance if noise is None else None)
             bar.stage()
-        best = fit_tf(
-            records,
+        structure = (
             [[form.order + integrator for form in row] for row in forms],
             [[form.zeros for form in row] for row in forms],
-            delay=[["auto" if form.delayed else known or 0.0 for form in row] for row in forms],
-            noise=noise,
-            integrator=integrator,
-            initial=initial,
-            offset=offset,
-            trend=trend,
-            stable=stable,
-            plain=plain,
-            loss=loss,
-            start=start,
+            [["auto" if form.delayed else known or 0.0 for form in row] for row in forms],
+        )
+        options = Options(
+            initial,
+            offset,
+            start,
+            None,
+            None,
+            MAX_ITERATIONS,
+            "coloured",
+            loss,
+            trend,
+            stable,
+            plain,
+        )
+        final = tf_request(records, naming, structure, integrator, noise, options)
+        best = build_fit(
+            estimate_continuous(records, replace(final, decided=tuple(decided))), records
         )
     return Identification(best, with_delays_of(best, rows))
 
@@ -113,8 +125,8 @@ def _explore(
     max_poles: int,
     loss: str,
     on_trial: Callable[[], object],
-) -> Field:
-    """The structures for one output."""
+) -> tuple[Field, Disturbance | None]:
+    """The structures for one output (see `disturbed_field`)."""
     problem, integrator = block.problem(ramped).altered(growth="stable"), block.request.integrator
     delays = problem.structure.paths[0].delay
     space = Space(

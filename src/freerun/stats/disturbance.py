@@ -27,6 +27,7 @@ from freerun.stats.significance import (
     UNRELATED,
     WHITE,
     inflation,
+    is_cause,
     is_white_at_every_scale,
     relation,
     threshold,
@@ -46,6 +47,8 @@ MOVED = 3.0
 SLOW = 0.9
 # Under a misfit, the noise model must bring the free run's squared error down to this share.
 CLEARLY_CLOSER = 0.5
+# The gain of a straight line through the errors, as a chi-square, that is worth a closer look.
+SUSPECT = 4.0
 # A straight line is fitted to the means of so many parts of a record.
 SLOPE_PARTS = 64
 # The fewest measurements for each unknown on which errors can be told from noise.
@@ -77,6 +80,12 @@ class Engine(Protocol[Fitted]):
     def refit(self, fitted: Fitted, disturbance: Disturbance, search: bool) -> Fitted:
         """With the noise held as it is given. Unless told to `search`, from `fitted` alone."""
 
+    def held_out(self, fitted: Fitted) -> float | None:
+        """The free run's squared error on stretches that a refit has not seen.
+
+        None where the user has given the structure, so that little can be fitted to a disturbance.
+        """
+
 
 @dataclass(frozen=True)
 class Decision(Generic[Fitted]):
@@ -84,6 +93,7 @@ class Decision(Generic[Fitted]):
 
     fitted: Fitted
     fed_back: tuple[int, ...] = ()
+    is_explained: bool = True  # whether the plant and the disturbance leave nothing to explain
 
 
 def feedback_note(inputs: Sequence[str]) -> str:
@@ -134,13 +144,20 @@ def allow_for_disturbances(
         has_moved = not all(old.predicted(new) for old, new in zip(outputs, anew, strict=True))
         outputs = anew if has_moved else outputs
         final = replace(_disturbance(outputs), feedback=first.feedback)
-        fitted = engine.refit(fitted, final, search=has_moved)
-        if _disturbance(outputs).is_coloured and _is_better(outputs, free, engine.views(fitted)):
-            return Decision(fitted, tuple(sorted({i for o in outputs for i in o.fed_back})))
+        fitted = engine.refit(fitted, final, search=has_moved and _are_explained(outputs))
+        if _disturbance(outputs).is_coloured and (
+            _is_better(outputs, free, engine.views(fitted))
+            or _predicts_better(engine, fitted, best)
+        ):
+            return Decision(
+                fitted,
+                tuple(sorted({i for o in outputs for i in o.fed_back})),
+                _are_explained(outputs),
+            )
     if trend is None and any(each.has_trend for each in outputs):
         plain = Disturbance((WHITE_NOISE,) * len(outputs), True)
-        return Decision(engine.refit(fitted, plain, search=True))
-    return Decision(best)
+        return Decision(engine.refit(fitted, plain, search=True), (), _are_explained(outputs))
+    return Decision(best, (), not noise or _are_explained(outputs))
 
 
 def has_trend(views: Sequence[View]) -> bool:
@@ -168,6 +185,16 @@ def _disturbance(outputs: Sequence["_Output"]) -> Disturbance:
     )
 
 
+def _are_explained(outputs: Sequence["_Output"]) -> bool:
+    return all(each.is_explained for each in outputs)
+
+
+def _predicts_better(engine: Engine[Fitted], fitted: Fitted, free: Fitted) -> bool:
+    """Between two approximations, of which the best free run may have spent its poles on a drift."""
+    own = engine.held_out(fitted)
+    return own is not None and own < (engine.held_out(free) or 0.0)
+
+
 def _is_better(
     outputs: Sequence["_Output"], free: Sequence["_Output"], views: Sequence[Sequence[View]]
 ) -> bool:
@@ -176,7 +203,7 @@ def _is_better(
     The free run that matters is that on new input. So where a richer plant and its noise do explain
     the record, that plant's response is the judge.
     """
-    if all(each.is_explained for each in outputs):
+    if _are_explained(outputs):
         return True
     shares = []
     for judge, plain, own in zip(outputs, free, views, strict=True):
@@ -218,7 +245,8 @@ class _Output:
         if not SLOW < pole < lasting:
             return self.noise
         roots[np.argmin(np.abs(roots - pole))] = lasting
-        return replace(self.noise, ar=from_roots(roots)[::-1].copy())
+        noise = replace(self.noise, ar=from_roots(roots)[::-1].copy())
+        return noise if self.samples.lean.regression.under(noise).cost < math.inf else self.noise
 
     @property
     def may_be_disturbed(self) -> bool:
@@ -266,7 +294,12 @@ class _Account:
         if not self._is_telling:
             return white
         best = chosen_noise(regression, NOISE_PRICE)
-        return best if white.deviance - best.deviance > threshold(sum(best.orders)) else white
+        # The pole of a wandering level means nothing without its size, so they count as one.
+        return (
+            best
+            if white.deviance - best.deviance > threshold(max(sum(best.orders) - 1, 1))
+            else white
+        )
 
     @cached_property
     def has_trend(self) -> bool:
@@ -281,8 +314,7 @@ class _Account:
             if not walk.deviance - self._plain.under(walk.noise).deviance > self._trend_price:
                 return False
         with_trend, without = (self._score(*self._richest(flag)) for flag in (True, False))
-        is_misfit = bool(self._richest(False)[0])
-        return with_trend + (self._column_price if is_misfit else self._trend_price) < without
+        return with_trend + self._trend_price < without
 
     @property
     def lean(self) -> Solved:
@@ -292,7 +324,10 @@ class _Account:
     @property
     def rich(self) -> tuple[list[int], Solved]:
         """The columns of a richer plant that pay their price, if any do, and the fit with them."""
-        return self._richest(self.has_trend)
+        columns, solved = self._richest(self.has_trend)
+        # Taking noise for a misfit gives false certainty, and the reverse costs little.
+        is_clear = self.lean.deviance - solved.deviance > self._column_price
+        return (columns, solved) if is_clear else ([], self.lean)
 
     @property
     def is_misfit(self) -> bool:
@@ -312,7 +347,7 @@ class _Account:
         return np.concatenate([table.rows @ coefficients for table in solved.regression.tables])
 
     def relations(self, solved: Solved, lags: range) -> list[float]:
-        errors, inputs = solved.by_record(), range(self.view.stretches[0].inputs.shape[1])
+        errors, inputs = solved.by_record(), range(self.view.inputs)
         return [relation(errors, self.view.measured_inputs(i), lags) for i in inputs]
 
     def _is_unrelated(self, solved: Solved) -> bool:
@@ -324,19 +359,27 @@ class _Account:
 
     @cached_property
     def has_feedback(self) -> bool:
-        """It shows in later inputs, which not even a plant that answers at once would explain."""
-        richest = self._offered.under(self._without_trend.noise)
-        return max(self.relations(richest, LATER[:-1]), default=0.0) > FEEDBACK
+        """It shows in later inputs, which not even a plant that answers at once would explain.
+
+        Where it shows in the present ones alone, that plant would do as well. Then the question is
+        which of the two moves the other.
+        """
+        errors = self.view.prediction_errors()
+        return any(
+            relation(errors, u, LATER[:-1]) > FEEDBACK
+            or (relation(errors, u, LATER[-1:]) > FEEDBACK and is_cause(errors, u))
+            for u in map(self.view.measured_inputs, range(self.view.inputs))
+        )
 
     def _forward(self, noise: Arma, given: list[int]) -> list[int]:
         # Under feedback the present inputs hold the noise, and so cannot be columns of a plant.
-        first = TREND + 1 + self.has_feedback * self.view.stretches[0].inputs.shape[1]
+        first = TREND + 1 + self.has_feedback * self.view.inputs
         return _forward(self._offered.under(noise), given, first, self._column_price)
 
     @cached_property
     def _column_price(self) -> float:
         """The best of many columns gains more by chance than one does."""
-        return threshold(1) + math.log(self._offered.size - self._offered.restricted)
+        return threshold(1) + 2 * math.log(self._offered.size - self._offered.restricted)
 
     def _score(self, columns: list[int], solved: Solved) -> float:
         return _score(solved) + self._column_price * len(columns)

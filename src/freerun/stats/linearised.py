@@ -10,6 +10,7 @@ import numpy as np
 from freerun.arrays import Array, Mask
 from freerun.models.noise import Arma
 from freerun.numerics.autoregression import Colouring
+from freerun.numerics.dense import invert_information
 from freerun.stats.regression import Regression, Table
 
 # The most rows of one view, over all records.
@@ -24,6 +25,8 @@ REPEATED = 1e-12
 LAG_RATIO = 3.0
 # So many of an input's last values may each act by themselves.
 RECENT = 3
+# The lags of a predictor that stands in for any plant and any noise.
+PREDICTOR_LAGS = 12
 TREND = 0  # the place of the trend among the columns on trial; the present inputs follow it
 
 
@@ -88,6 +91,27 @@ class View:
     def measured_inputs(self, index: int) -> list[Array]:
         return [each.inputs[~np.isnan(each.errors), index] for each in self.stretches]
 
+    def prediction_errors(self) -> list[Array]:
+        """Of the output from its own past and the inputs', by least squares, whatever the fit."""
+        tables, lags = [], min(PREDICTOR_LAGS, self.present.sum() // 8 // (1 + self.inputs))
+        for each in self.stretches:
+            signals = np.column_stack((each.errors + each.run, each.inputs))[~np.isnan(each.errors)]
+            past = [signals - signals[:1]]
+            for _ in range(lags):
+                past.append(_earlier(past[-1]))
+            tables.append(np.column_stack((past[0][:, 0], np.ones(len(signals)), *past[1:])))
+        table = _normalised(np.concatenate(tables))
+        weights = invert_information(table[:, 1:].T @ table[:, 1:])[0] @ (
+            table[:, 0] @ table[:, 1:]
+        )
+        return np.split(
+            table[:, 0] - table[:, 1:] @ weights, np.cumsum(list(map(len, tables)))[:-1]
+        )
+
+    @property
+    def inputs(self) -> int:
+        return self.stretches[0].inputs.shape[1]
+
     def _trials(self, stretch: Stretch, noise: Arma | None) -> Array:
         ramp = stretch.t - max(each.t[-1] for each in self.stretches)
         if noise is None:
@@ -97,7 +121,11 @@ class View:
         present, signals = signals[:, :-1], _earlier(signals)
         longest = max(map(len, self.stretches))
         lags = LAG_RATIO ** np.arange(math.ceil(math.log(max(longest, 2), LAG_RATIO)))
-        columns = [_filtered([-math.exp(-1 / lag)], signals) for lag in lags.tolist()]
+        columns = []
+        for pole in np.exp(-1 / lags).tolist():
+            # Two lags in a row make the slow start of a response that one cannot.
+            columns.append(_filtered([-pole], signals))
+            columns.append(_filtered([-pole], columns[-1]))
         # A mode that the plant lacks turns up among the poles of the noise.
         for source in (signals, _filtered(noise.ar, signals)):
             for _ in range(RECENT):

@@ -28,6 +28,8 @@ MOST_AR, MOST_MA = 6, 3
 LONGEST_MEMORY = 10.0
 # No reflection coefficient comes nearer to 1, so that a nudge of the polynomial leaves it stable.
 MARGIN = 1e-6
+# The most variance that noise may have, over that of its innovations: the filter keeps its digits.
+MOST_VARIANCE = 1e8
 ITERATIONS = 12
 # The gain in -2 ln L at which a descent stops.
 PRECISION = 0.1
@@ -83,8 +85,9 @@ class Regression:
         rows, start, logs = self._rows.copy(), 0, 0.0
         for table in self.tables:
             predictor = Predictor(noise, rows.shape[1])
+            logs += 0.0 if predictor.variance < MOST_VARIANCE else math.inf
             predictor.whiten(rows[start : start + len(table.rows)], table.present)
-            logs += predictor.log_variances[0] if predictor.stationary else math.inf
+            logs += predictor.log_variances[0]
             start += len(table.rows)
         return Solved(self, noise, rows[:, : self.size], logs)
 

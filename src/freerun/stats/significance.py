@@ -107,3 +107,21 @@ def is_white_at_every_scale(errors: Sequence[Array]) -> bool:
 def relation(errors: Sequence[Array], inputs: Sequence[Array], lags: range) -> float:
     """How surely the errors' innovations move with an input's, `lags` earlier: a normal score."""
     return chi_square_score(dependence(innovations(errors), innovations(inputs), lags), len(lags))
+
+
+def is_cause(errors: Sequence[Array], inputs: Sequence[Array]) -> bool:
+    """Whether the errors move the input, given that their innovations go together.
+
+    A cause is independent of what it leaves unexplained, so those two have the least entropy
+    together (Hyvärinen and Smith, 2013). Gaussian signals cannot tell, and the answer is then no.
+    """
+    e, u = (np.concatenate(innovations(each)) for each in (errors, inputs))
+    forward = _entropy(e) + _entropy(u - (u @ e) / (e @ e) * e)
+    backward = _entropy(u) + _entropy(e - (u @ e) / (u @ u) * u)
+    return (backward - forward) * math.sqrt(len(e)) > SIGNIFICANCE
+
+
+def _entropy(values: Array) -> float:
+    """From the spacings of their order statistics (Vasicek, 1976), but for a constant."""
+    ordered, reach = np.sort(values), max(math.isqrt(len(values)) // 2, 1)
+    return float(np.log(ordered[reach:] - ordered[:-reach] + 1e-6 * values.std()).mean())

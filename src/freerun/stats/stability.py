@@ -18,8 +18,6 @@ EDGE = 1e-8
 BEYOND_CHANCE = 20.0
 # Errors are far smaller at this share of the other model's squares.
 FAR_BETTER = 0.25
-# The share of each record that is fitted when the rest is held out.
-FITTED_SHARE = 0.7
 
 
 def is_proven(

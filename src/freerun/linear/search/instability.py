@@ -12,11 +12,13 @@ from dataclasses import replace
 from freerun.arrays import Array
 from freerun.linear.cost.anchored import GROWTH, growth_rate
 from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import Run
 from freerun.linear.cost.structure import Rule
+from freerun.linear.held_out import FOLDS, held_out_error
 from freerun.linear.search.rules import Found, choose_rule
 from freerun.linear.search.verdict import only_noise
 from freerun.linear.search.views import SEARCHED, VIEW, beginning
-from freerun.stats.stability import FITTED_SHARE, is_proven
+from freerun.stats.stability import is_proven
 
 # A refused model that would have left less than this share of the cost is worth a word.
 NOTABLE = 0.5
@@ -69,31 +71,27 @@ def _is_proven(stable: Found, growing: Found) -> bool:
         rate = sum(growth_rate(growing.theta[a], half_step)[0] for a in problem.layout.a)
         handicap = 2 * rate * problem.dt
 
-    def held_out() -> float:
-        return _held_out(mild, growing.theta) / _held_out(stable.problem, stable.theta)
+    def ratio() -> float:
+        last = FOLDS[-1:]
+        return held_out(mild, growing.theta, last) / held_out(stable.problem, stable.theta, last)
 
     return is_proven(
         stable.by_output,
         growing.by_output,
         lambda: only_noise(stable.problem, stable.errors),
-        held_out if mild.can_run(growing.theta) else None,
+        ratio if mild.can_run(growing.theta) else None,
         handicap,
     )
 
 
-def _held_out(problem: Problem, theta: Array) -> float:
-    """The free run's squared error on the end of each run, when fitted to the beginning."""
-    sizes = [math.ceil(FITTED_SHARE * run.stamps.size) for run in problem.runs]
-    head = problem.on([run.head(size) for run, size in zip(problem.runs, sizes, strict=True)])
-    early = head.refine(theta, ITERATIONS, TOLERANCE).local.point
-    if not problem.can_run(early):
-        return math.inf
-    residuals, total = iter(problem.residuals(early)), problem.floor
-    for run, size in zip(problem.runs, sizes, strict=True):
-        for y, weight in zip(run.outputs, problem.weights, strict=True):
-            errors = (next(residuals) * y.weights())[size:]
-            total += weight * float(errors @ errors)
-    return total
+def held_out(problem: Problem, theta: Array, folds: Sequence[tuple[float, float]] = FOLDS) -> float:
+    """See `held_out_error`. Each refit begins at `theta`."""
+
+    def refit(runs: tuple[Run, ...]) -> list[Array]:
+        rest = problem.on(runs)
+        return rest.residuals(rest.refine(theta, ITERATIONS, TOLERANCE).local.point)
+
+    return held_out_error(problem.runs, refit, folds) if problem.can_run(theta) else math.inf
 
 
 def _worth_trying(stable: Found, hints: Sequence[Array], rules: Sequence[Rule]) -> Sequence[Array]:

@@ -8,8 +8,9 @@ import numpy as np
 from freerun.arrays import Array
 from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.problem import Problem, Records, Terms
-from freerun.linear.subspace.search import begin, refine
+from freerun.linear.subspace.search import begin, held_out, refine
 from freerun.stats.disturbance import (
+    SUSPECT,
     Decision,
     Disturbance,
     allow_for_disturbances,
@@ -37,9 +38,16 @@ def with_disturbances(
         if not other.has_slow_pole and other.score < found.score + threshold(problem.form.outputs):
             flat = begin(problem.records, replace(other.problem.terms, trend=False), other.spectrum)
             if flat.score > other.score + price_of_trend(problem.count):
-                found, trend = other, True
+                found = other
     is_coloured = noise and any(map(looks_coloured, found.errors))
-    if not (is_coloured or (trend is None and _trend_gain(found) > price_of_trend(problem.count))):
+    if not (
+        is_coloured
+        or (
+            (noise or trend is None)
+            and not found.problem.terms.trend
+            and _trend_gain(found) > SUSPECT
+        )
+    ):
         return Decision(found)
     return allow_for_disturbances(found, engine, noise=noise, trend=trend)
 
@@ -60,6 +68,7 @@ class StateSpaceEngine:
 
     search: Search
     feedthrough: bool | None
+    order_is_open: bool
 
     def views(self, fitted: Found) -> list[list[View]]:
         problem = replace(fitted.problem, terms=replace(fitted.problem.terms, trend=False))
@@ -78,6 +87,9 @@ class StateSpaceEngine:
         terms = replace(fitted.problem.terms, trend=disturbance.trend, feedthrough=direct)
         near = refine(begin(records, terms, fitted.spectrum))
         return self.search(records, terms, near) if search else near
+
+    def held_out(self, fitted: Found) -> float | None:
+        return held_out(fitted) if self.order_is_open else None
 
 
 def _stretches(problem: Problem, theta: Array, index: int, output: int) -> Iterator[Stretch]:

@@ -96,7 +96,10 @@ def _least_squares(
     if request.continuous:
         found = chosen_hold(found, undecided, request.feedthrough)
     decision = with_disturbances(
-        found, StateSpaceEngine(search, request.feedthrough), not request.plain, request.trend
+        found,
+        StateSpaceEngine(search, request.feedthrough, request.order is None),
+        not request.plain,
+        request.trend,
     )
     # Noise that wanders would pass for any offset, which the free run would then lack.
     offset = request.offset if decision.fitted is found else request.offset is not False

@@ -7,14 +7,17 @@ from functools import partial
 
 import numpy as np
 
+from freerun.arrays import Array
 from freerun.linear.cost.anchored import GROWTH
+from freerun.linear.cost.runs import Run
+from freerun.linear.held_out import FOLDS, held_out_error
 from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.hankel import Subspace
 from freerun.linear.subspace.problem import Problem, Records, Terms
 from freerun.linear.subspace.sections import Spectrum, growth, mirrored, sectioned
 from freerun.numerics.gauss_newton import minimise
 from freerun.stats.significance import EARLIER, UNRELATED, relation
-from freerun.stats.stability import FITTED_SHARE, is_proven
+from freerun.stats.stability import is_proven
 
 # Trials between regroupings of the poles, and in all while fits are only being ranked.
 ROUND, RANKING = 12, 36
@@ -104,10 +107,11 @@ def best_fit(
             return True
         # The states that the stable model has to spare are priced into the growing one's variance.
         saving = found.chance * (other.order - found.order)
-        held_out = partial(_held_out_ratio, other, found)
-        return is_proven(
-            found.errors, other.errors, partial(_is_unrelated, found), held_out, saving
-        )
+
+        def ratio() -> float:
+            return held_out(other, FOLDS[-1:]) / held_out(found, FOLDS[-1:])
+
+        return is_proven(found.errors, other.errors, partial(_is_unrelated, found), ratio, saving)
 
     free = replace(terms, growth=GROWTH)
     poles = found.spectrum.poles
@@ -130,23 +134,15 @@ def _is_unrelated(found: Found) -> bool:
     )
 
 
-def _held_out_ratio(growing: Found, stable: Found) -> float:
-    """Of their squared errors on the end of each run, when fitted to the beginning."""
-    records = stable.problem.records
-    sizes = [math.ceil(FITTED_SHARE * run.stamps.size) for run in records.runs]
-    heads = tuple(run.head(size) for run, size in zip(records.runs, sizes, strict=True))
-    sums = []
-    for found in (growing, stable):
-        early = refine(begin(replace(records, runs=heads), found.problem.terms, found.spectrum))
-        # The levels that theta is about are those of the beginning.
-        whole = replace(early.problem, records=records)
-        vars(whole)["levels"] = early.problem.levels
-        sums.append(records.floors.copy())
-        for k, (run, size) in enumerate(zip(records.runs, sizes, strict=True)):
-            free = whole.simulate(early.theta, k)
-            for o, y in enumerate(run.outputs):
-                sums[-1][o] += np.square(((y.values - free[:, o]) * y.weights())[size:]).sum()
-    return float(np.exp(np.log(sums[0] / sums[1]).mean()))
+def held_out(found: Found, folds: Sequence[tuple[float, float]] = FOLDS) -> float:
+    """See `held_out_error`. Each refit begins at the poles of `found`."""
+    problem = found.problem
+
+    def refit(runs: tuple[Run, ...]) -> list[Array]:
+        start = begin(replace(problem.records, runs=runs), problem.terms, found.spectrum)
+        return refine(start, ROUND).all_residuals()
+
+    return held_out_error(problem.records.runs, refit, folds)
 
 
 class _Search:
