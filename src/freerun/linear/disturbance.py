@@ -121,6 +121,9 @@ class TransferEngine:
         far = best_fit(problem, rules, others)[0]
         return min(near, far, key=_score)
 
+    def without_slow_modes(self, fitted: Found) -> Found:
+        return fitted
+
     def held_out(self, fitted: Found) -> None:
         return None
 

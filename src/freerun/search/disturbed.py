@@ -7,8 +7,11 @@ from freerun.linear.cost.linearised import transfer_views
 from freerun.linear.cost.problem import Problem
 from freerun.linear.disturbance import may_be_disturbed
 from freerun.linear.search.instability import held_out
+from freerun.linear.search.rules import Found
+from freerun.numerics.polynomials import from_roots, roots_of
 from freerun.search.candidates import Field
-from freerun.stats.disturbance import Disturbance, allow_for_disturbances, price_of_trend
+from freerun.search.neighbours import Space, guesses_of
+from freerun.stats.disturbance import Disturbance, allow_for_disturbances, is_slow, price_of_trend
 from freerun.stats.linearised import View
 
 # The structures for a problem, given whether they may have feedthrough.
@@ -16,7 +19,7 @@ Explore = Callable[[Problem, bool], Field]
 
 
 def disturbed_field(
-    field: Field, explore: Explore, noise: bool, trend: bool | None
+    field: Field, explore: Explore, space: Space, noise: bool, trend: bool | None
 ) -> tuple[Field, Disturbance | None]:
     """`field` holds the best free runs, in which poles and delays stand in for any disturbance.
 
@@ -35,7 +38,7 @@ def disturbed_field(
         trend = bool(trend)
     if not may_be_disturbed(field.best.found, noise, trend):
         return field, None
-    decision = allow_for_disturbances(field, _Engine(explore), noise=noise, trend=trend)
+    decision = allow_for_disturbances(field, _Engine(explore, space), noise=noise, trend=trend)
     field, found = decision.fitted, decision.fitted.best.found
     structure = found.problem.structure
     if decision.is_explained or structure.growth != "stable":
@@ -48,6 +51,7 @@ class _Engine:
     """A refit chooses the structure anew, since the right one depends on the noise."""
 
     explore: Explore
+    space: Space
 
     def views(self, fitted: Field) -> list[list[View]]:
         return transfer_views(fitted.best.found.problem, fitted.best.found.theta)
@@ -60,6 +64,19 @@ class _Engine:
             problem.under(replace(problem.structure.rule, trend=disturbance.trend)),
             not disturbance.feedback,
         )
+
+    def without_slow_modes(self, fitted: Field) -> Field:
+        found, guesses = fitted.best.found, []
+        for guess in guesses_of(found):
+            poles = roots_of(guess.den)
+            fast = poles[~is_slow(poles, found.problem.duration)]
+            guesses.append(replace(guess, den=from_roots(fast), zeros=min(guess.zeros, len(fast))))
+        if sum(len(each.den) for each in guesses) == fitted.best.order:
+            return fitted
+        problem, theta = self.space.started(found.problem, guesses)
+        bare = Field(fitted.problem, lambda: None)
+        bare.enter(Found(problem, problem.refine(theta, 0)))
+        return bare if bare.candidates else fitted
 
     def held_out(self, fitted: Field) -> float:
         return held_out(fitted.best.found.problem, fitted.best.found.theta)

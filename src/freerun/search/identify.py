@@ -148,7 +148,7 @@ def _explore(
     field = explored(problem)
     if loss != "squared":
         field = explored(problem.on(weighting_for(field.best.found, problem.runs, loss).runs))
-    return disturbed_field(field, explored, block.request.noise_is_open, block.trend)
+    return disturbed_field(field, explored, space, block.request.noise_is_open, block.trend)
 
 
 def _require_enough(records: Sequence[Data]) -> None:

@@ -14,10 +14,10 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from freerun.arrays import Array
+from freerun.arrays import Array, Mask
 from freerun.models.noise import WHITE_NOISE, Arma
 from freerun.numerics.correlation import autocorrelation, colour_score
-from freerun.numerics.polynomials import from_roots, roots_of
+from freerun.numerics.polynomials import Roots, from_roots, roots_of
 from freerun.stats.linearised import TREND, View
 from freerun.stats.regression import Regression, Solved, chosen_noise, likeliest_noise
 from freerun.stats.significance import (
@@ -45,6 +45,8 @@ SPENT = 1e-9
 MOVED = 3.0
 # A pole of the noise from which a plant's own slow modes can imitate it.
 SLOW = 0.9
+# A mode with fewer time constants and cycles than this in a record can follow a random walk.
+SLOW_MODE = 10
 # Under a misfit, the noise model must bring the free run's squared error down to this share.
 CLEARLY_CLOSER = 0.5
 # The gain of a straight line through the errors, as a chi-square, that is worth a closer look.
@@ -79,6 +81,9 @@ class Engine(Protocol[Fitted]):
 
     def refit(self, fitted: Fitted, disturbance: Disturbance, search: bool) -> Fitted:
         """With the noise held as it is given. Unless told to `search`, from `fitted` alone."""
+
+    def without_slow_modes(self, fitted: Fitted) -> Fitted:
+        """Where the order is open, without those that `is_slow`; otherwise `fitted` itself."""
 
     def held_out(self, fitted: Fitted) -> float | None:
         """The free run's squared error on stretches that a refit has not seen.
@@ -124,6 +129,12 @@ def slope_gain(errors: Sequence[Array]) -> float:
     return float(product**2 / (energy * squares + 1e-300) * sum(map(len, errors)))
 
 
+def is_slow(poles: Roots, duration: float) -> Mask:
+    """Which of these continuous-time poles could be following a disturbance that wanders."""
+    scaled = poles * duration
+    return (-scaled.real < SLOW_MODE) & (np.abs(scaled.imag) < 2 * math.pi * SLOW_MODE)
+
+
 def price_of_trend(count: int) -> float:
     """It must be significant, and pay BIC's price too."""
     return max(threshold(1), math.log(max(count, 1)))
@@ -138,7 +149,13 @@ def allow_for_disturbances(
     if noise and any(each.may_be_disturbed for each in outputs):
         first = _disturbance(outputs)
         # The free run has absorbed slow noise, and would again unless that is taken to last.
-        lasting = replace(first, noises=tuple(each.lasting_noise for each in outputs))
+        noises = [each.lasting(each.noise) for each in outputs]
+        if (bare := engine.without_slow_modes(best)) is not best:
+            # Its modes may be the noise itself. A richer plant takes back what the inputs explain.
+            stripped = [_Output(views, trend) for views in engine.views(bare)]
+            noises = [each.lasting(each.samples.rich[1].noise) for each in stripped]
+            first = replace(first, trend=any(each.has_trend for each in stripped))
+        lasting = replace(first, noises=tuple(noises))
         fitted = engine.refit(best, lasting, search=True)
         anew = [_Output(views, trend) for views in engine.views(fitted)]
         has_moved = not all(old.predicted(new) for old, new in zip(outputs, anew, strict=True))
@@ -156,7 +173,9 @@ def allow_for_disturbances(
             )
     if trend is None and any(each.has_trend for each in outputs):
         plain = Disturbance((WHITE_NOISE,) * len(outputs), True)
-        return Decision(engine.refit(fitted, plain, search=True), (), _are_explained(outputs))
+        trended = engine.refit(fitted, plain, search=True)
+        if _are_explained(outputs) or _predicts_better(engine, trended, best) is not False:
+            return Decision(trended, (), _are_explained(outputs))
     return Decision(best, (), not noise or _are_explained(outputs))
 
 
@@ -189,10 +208,10 @@ def _are_explained(outputs: Sequence["_Output"]) -> bool:
     return all(each.is_explained for each in outputs)
 
 
-def _predicts_better(engine: Engine[Fitted], fitted: Fitted, free: Fitted) -> bool:
+def _predicts_better(engine: Engine[Fitted], fitted: Fitted, free: Fitted) -> bool | None:
     """Between two approximations, of which the best free run may have spent its poles on a drift."""
     own = engine.held_out(fitted)
-    return own is not None and own < (engine.held_out(free) or 0.0)
+    return None if own is None else own < (engine.held_out(free) or 0.0)
 
 
 def _is_better(
@@ -237,16 +256,15 @@ class _Output:
             noise.wandering(pole ** (1 / every), zero ** (1 / every)) if pole > zero > 0 else noise
         )
 
-    @property
-    def lasting_noise(self) -> Arma:
+    def lasting(self, noise: Arma) -> Arma:
         """With its slowest pole, if that is slow at all, as slow as the record is long."""
-        roots, pole = roots_of(self.noise.ar[::-1].copy()), _slowest(self.noise.ar)
+        roots, pole = roots_of(noise.ar[::-1].copy()), _slowest(noise.ar)
         lasting = 1 - 1 / (self.whole.lean.regression.longest * self.whole.view.every)
         if not SLOW < pole < lasting:
-            return self.noise
+            return noise
         roots[np.argmin(np.abs(roots - pole))] = lasting
-        noise = replace(self.noise, ar=from_roots(roots)[::-1].copy())
-        return noise if self.samples.lean.regression.under(noise).cost < math.inf else self.noise
+        slower = replace(noise, ar=from_roots(roots)[::-1].copy())
+        return slower if self.samples.lean.regression.under(slower).cost < math.inf else noise
 
     @property
     def may_be_disturbed(self) -> bool:

@@ -14,6 +14,7 @@ from freerun.stats.disturbance import (
     Decision,
     Disturbance,
     allow_for_disturbances,
+    is_slow,
     looks_coloured,
     price_of_trend,
     slope_gain,
@@ -39,17 +40,15 @@ def with_disturbances(
             flat = begin(problem.records, replace(other.problem.terms, trend=False), other.spectrum)
             if flat.score > other.score + price_of_trend(problem.count):
                 found = other
+    is_open = (noise or trend is None) and not found.problem.terms.trend
     is_coloured = noise and any(map(looks_coloured, found.errors))
-    if not (
-        is_coloured
-        or (
-            (noise or trend is None)
-            and not found.problem.terms.trend
-            and _trend_gain(found) > SUSPECT
-        )
-    ):
+    if not (is_coloured or (is_open and _trend_gain(found) > SUSPECT)):
         return Decision(found)
-    return allow_for_disturbances(found, engine, noise=noise, trend=trend)
+    decision = allow_for_disturbances(found, engine, noise=noise, trend=trend)
+    if decision.is_explained or (bare := engine.without_slow_modes(found)) is found:
+        return decision
+    bare = refine(bare)
+    return Decision(bare) if held_out(bare) < held_out(decision.fitted) else decision
 
 
 def _trend_gain(found: Found) -> float:
@@ -87,6 +86,15 @@ class StateSpaceEngine:
         terms = replace(fitted.problem.terms, trend=disturbance.trend, feedthrough=direct)
         near = refine(begin(records, terms, fitted.spectrum))
         return self.search(records, terms, near) if search else near
+
+    def without_slow_modes(self, fitted: Found) -> Found:
+        records, spectrum = fitted.problem.records, fitted.spectrum
+        slow = is_slow(spectrum.poles / (records.dt or 1.0), records.duration)
+        if not (self.order_is_open and slow.any()):
+            return fitted
+        # A model needs one state.
+        fast = spectrum.keep(~slow).plus(-0.5 if records.dt else -1 / records.step, records.scales)
+        return begin(records, fitted.problem.terms, fast if slow.all() else spectrum.keep(~slow))
 
     def held_out(self, fitted: Found) -> float | None:
         return held_out(fitted) if self.order_is_open else None
