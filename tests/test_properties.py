@@ -127,9 +127,11 @@ REFINEMENTS = {
     "tf": lambda data, most: fr.fit_tf(
         data, 2, 0, method="oe", start={"a1": 9, "a2": 1}, max_iterations=most, **AT_REST
     ),
-    "process": lambda data, most: fr.fit_process(data, 2, delay=0, max_iterations=most, **AT_REST),
+    "process": lambda data, most: fr.fit_process(
+        data, 2, delay=0, plain=True, max_iterations=most, **AT_REST
+    ),
     "oe": lambda data, most: fr.fit_oe(data, 2, 2, max_iterations=most, **AT_REST),
-    "ss": lambda data, most: fr.fit_ss(data, 2, max_iterations=most, **AT_REST),
+    "ss": lambda data, most: fr.fit_ss(data, 2, plain=True, max_iterations=most, **AT_REST),
     "difference": lambda data, most: fr.fit_equation(
         data,
         "y[n] = a*y[n-1] + b*y[n-2] + c*u[n-1]",

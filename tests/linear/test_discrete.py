@@ -51,7 +51,7 @@ def test_arx_is_least_squares(na, nb, nk):
     assert fit.validate(data, horizon=1).simulated[rows, 0] == pytest.approx(design @ expected)
     b, a = np.append(np.zeros(nk), expected[na:-1]), [1, *expected[:na]]
     assert fit.model.simulate(u)[:, 0] == pytest.approx(signal.lfilter(b, a, u), abs=1e-6)
-    assert fit.simulated[200:] == pytest.approx(fit.simulate(u)[200:], abs=1e-5)
+    assert fit.simulate(data) == pytest.approx(fit.simulated)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:statsmodels")
@@ -137,7 +137,9 @@ def test_armax_with_two_inputs_two_outputs_and_gaps():
         ]
     )
     y[::17, 0] = np.nan
-    fit = fr.fit_armax(fr.Data(y, np.column_stack((first, second))), 1, [1, 2], 1, [1, 2])
+    fit = fr.fit_armax(
+        fr.Data(y, np.column_stack((first, second))), 1, [1, 2], 1, [1, 2], offset=False
+    )
     truth = {}
     for name, a in (("y1", -0.8), ("y2", 0.5)):
         truth |= {f"a1[{name}]": a, f"b1[{name},u1]": 1, f"b1[{name},u2]": -2, f"b2[{name},u2]": 1}
@@ -244,6 +246,6 @@ def test_moving_average_on_the_unit_circle_is_named_and_converges():
     u, e = np.random.default_rng(0).normal(size=(2, 400))
     y = signal.lfilter([0, 1], [1, -0.5], u) + signal.lfilter([0.3, -0.3], [1, -0.5], e)
     with pytest.warns(fr.FitWarning, match="root on the unit circle"):
-        fit = fr.fit_armax(fr.Data(y, u), 1, 1, 1)
+        fit = fr.fit_armax(fr.Data(y, u), 1, 1, 1, offset=False)
     assert fit.converged
     assert fit.params == pytest.approx({"a1": -0.5, "b1": 1, "c1": -1}, abs=0.03)

@@ -31,7 +31,7 @@ def test_default_fit_reaches_the_true_cost_on_every_seed():
 def test_fit_stays_accurate_when_sampled_500_times_as_fast():
     u, _, x = rao_garnier(2000, faster=500)
     e = noise_for(x, 10, np.random.default_rng(0))
-    fit = fr.fit_tf(fr.Data(x + e, u, dt=2e-5), 4, 1)
+    fit = fr.fit_tf(fr.Data(x + e, u, dt=2e-5), 4, 1, offset=False)
     assert (fit.residuals**2).sum() <= e @ e
     assert values(fit) == pytest.approx(TRUTH, rel=0.02)
 

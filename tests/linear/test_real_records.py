@@ -23,15 +23,18 @@ def test_winding_from_three_inputs(records):
 def test_tclab_with_its_jittered_stamps(records):
     data = fr.read(records / "tclab/step_test.csv", inputs=["Q1", "Q2"], outputs=["T1", "T2"])
     assert data.dt is None
-    for fit in (fr.fit_process(data), fr.fit_tf(data, 2, 0)):
+    best = {"plain": True, "initial": "estimate"}
+    for fit in (fr.fit_process(data, **best), fr.fit_tf(data, 2, 0, **best)):
         assert fit.scores["rt2"].min() >= 0.997
         assert fit.model.poles.real.max() <= 0
         assert fit.validate(data).rt2 == pytest.approx(fit.rt2, abs=1e-5)
 
 
-def test_ball_and_beam_is_not_stable(records):
+def test_best_free_run_of_the_ball_and_beam_is_not_stable(records):
     path = records / "daisy_ball_and_beam/ball_and_beam.csv"
-    fit = fr.fit_tf(fr.read(path, inputs="angle", outputs="position"), 2, 0)
+    fit = fr.fit_tf(
+        fr.read(path, inputs="angle", outputs="position"), 2, 0, plain=True, initial="estimate"
+    )
     assert fit.rt2 > 0.93 and "unstable" in fit.warnings[0]
 
 

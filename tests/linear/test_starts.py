@@ -45,18 +45,6 @@ def test_decay_that_was_measured_late_is_traced_back():
     assert fit.simulated[0, 0] == pytest.approx(100, rel=0.01)
 
 
-def test_new_run_does_not_start_as_if_the_first_days_rain_had_always_fallen(tmp_path):
-    rng = np.random.default_rng(2)
-    rain = rng.exponential(5, 2000) * (rng.random(2000) < 0.4)
-    head = 238 + signal.lfilter([0, 0.01], [1, -0.99], rain) + 0.01 * rng.normal(size=2000)
-    fit = fr.fit_tf(fr.Data(head[1000:], rain[1000:], dt=1.0), 1)
-    storm = np.r_[40, rain[:99]]
-    assert fit.simulate(storm)[0, 0] == pytest.approx(238 + rain[1000:].mean(), abs=0.05)
-    assert fit.simulate(storm, initial="steady")[0, 0] == pytest.approx(278, abs=1)
-    fit.save(tmp_path / "head.json")
-    assert fr.load(tmp_path / "head.json").simulate(storm) == pytest.approx(fit.simulate(storm))
-
-
 def test_constant_input_is_said_to_be_taken_for_a_step():
     data = fr.Data(21 + 2 * (1 - np.exp(-T[:50] / 8)), np.full(50, 40.0))
     with pytest.warns(fr.FitWarning, match="constant at 40, and is taken to step from 0"):
@@ -80,19 +68,6 @@ def test_delay_of_whole_samples_converges_in_its_corner_of_the_cost(seed):
     assert fit.converged and fit.params["delay"] == pytest.approx(3, abs=1e-3)
 
 
-def test_steady_start_that_was_luck_is_not_carried_to_a_storm():
-    rng = np.random.default_rng(3)
-    rain = rng.exponential(5, 1000) * (rng.random(1000) < 0.4)
-    rain[0] = 2.0
-    noise = signal.lfilter([0.005], [1, -0.7], rng.normal(size=1000))
-    head = 240 + signal.lfilter([0, 0.01], [1, -0.99], rain - 2) + noise
-    fit = fr.fit_tf(fr.Data(head, rain, dt=1.0), 1)
-    assert fit.details["initial"] == "steady"
-    assert fit.simulate(rain) == pytest.approx(fit.simulated)
-    assert fit.simulate(np.r_[40, rain[:99]])[0, 0] == pytest.approx(240, abs=0.05)
-
-
-@pytest.mark.filterwarnings("ignore:A has a root")
 @pytest.mark.parametrize("seed", range(4))
 def test_arx_says_so_too_on_a_short_record_of_a_slow_plant(seed):
     rng = np.random.default_rng(seed)

@@ -71,7 +71,7 @@ def test_river_that_runs_dry_is_no_saturated_sensor():
 
 
 def test_drift_is_named_also_when_a_pole_takes_it_up():
-    fit = fr.fit_ss(fr.Data(Y + 3 * Y.std() * np.arange(600) / 600, U), 1)
+    fit = fr.fit_ss(fr.Data(Y + 3 * Y.std() * np.arange(600) / 600, U), 1, plain=True)
     assert said(fit, "has a drift")
 
 

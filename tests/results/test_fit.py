@@ -11,14 +11,14 @@ from matplotlib.figure import Figure
 
 import freerun as fr
 from freerun.data.driving import input_record
-from freerun.models.estimate import Estimate, Quantity
+from freerun.models.estimate import Estimate, Origin, Quantity
 from freerun.models.system import LinearSystem
 from freerun.results.fit import build_fit
 
 
 @LinearSystem.register
 class Doubler:
-    poles = ()
+    poles, dt = (), None
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,11 @@ class DoublingRunner:
         record = input_record(u, dt=dt, t=t, hold=None, inputs=["u"])
         return np.c_[2 * record.u, record.t]
 
-    def rerun(self, record, *, horizon, warmup):
+    def run(self, record, origin, horizon=None):
         return 2 * record.u
+
+    def warmed_up(self, record, samples, sizes, params):
+        return Origin(np.zeros(0), ())
 
 
 DATA = fr.Data([1, 5, np.nan, 9, 9], [1, 2, 3, 4, 4], dt=3600, outputs="$x_$", time_unit="s")

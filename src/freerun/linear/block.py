@@ -94,7 +94,12 @@ class Block:
             values = zip(*([y.values for y in run.outputs] for run in self.runs), strict=True)
             weights = [1 / (float(np.concatenate(each).var()) or 1.0) for each in values]
         return Problem(
-            structure, self.runs, tuple(weights), (0.0,) * len(weights), stable=request.stable
+            structure,
+            self.runs,
+            tuple(weights),
+            (0.0,) * len(weights),
+            stable=request.stable,
+            plain=request.plain,
         )
 
     def chart(self, problem: Problem) -> Chart:

@@ -16,6 +16,7 @@ from freerun.models.states import Subsystem
 from freerun.stats.prior import (
     MOST_SAMPLES,
     Penalty,
+    Refit,
     Width,
     whitening,
     with_plausible_states,
@@ -35,29 +36,45 @@ def with_prior(request: Request, found: Found) -> Found:
         return found
     if found.is_exact or not math.isfinite(found.cost):
         return found
-    if request.plain and not any(y.lead for y in outputs):
+    is_unseen = any(y.lead for y in outputs)
+    if request.plain and not is_unseen:
         return found
     variance = found.cost / problem.count
     if not found.is_white:
         variance *= min(inflation(found.errors), problem.count)
 
-    def refit(width: Width) -> tuple[Found, float]:
-        held = found
+    def refit(width: Width) -> Refit[Found]:
+        held, distance = found, 0.0
         for _ in range(ROUNDS):
             rows = math.sqrt(variance) * np.vstack(list(_rows(problem, held, width)))
             penalty = Penalty(rows, np.zeros(len(rows)))
+            distance = distance or math.sqrt(penalty.at(found.theta) / variance)
             penalised = replace(problem, penalty=penalty)
-            held = Found(penalised, replace(held.solution, local=penalised.linearise(held.theta)))
+            held = Found(
+                penalised,
+                replace(
+                    held.solution, local=penalised.linearise(_without_states(problem, held.theta))
+                ),
+            )
             held = held.finished(request.max_iterations)
         local = replace(held.local, cost=max(held.local.cost - penalty.at(held.theta), 0.0))
         misfit = evidence(Found(penalised, replace(held.solution, local=local)), found)
         solution = replace(
             held.solution, iterations=held.solution.iterations + found.solution.iterations
         )
-        return replace(held, solution=solution), misfit + penalty.at(held.theta) / variance
+        return Refit(
+            replace(held, solution=solution), misfit + penalty.at(held.theta) / variance, distance
+        )
 
     states = sum(structure.orders[group] for _, _, group in problem.layout.initial)
-    return with_plausible_states(found, states, refit)
+    return with_plausible_states(found, states, refit, is_unseen)
+
+
+def _without_states(problem: Problem, theta: Array) -> Array:
+    """They are solved for anew, and absurd ones would swamp that in rounding."""
+    theta = theta.copy()
+    theta[problem.layout.drift.stop : problem.layout.plant_size] = 0.0
+    return theta
 
 
 def _rows(problem: Problem, found: Found, width: Width) -> Iterator[Array]:

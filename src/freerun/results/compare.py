@@ -84,7 +84,8 @@ def _runs_figure(results: Mapping[str, Comparison], ax: Any) -> "Figure":
             traces, errors = [Trace(measured, "measured", "measured")], []
             for colour, (name, result) in enumerate(results.items()):
                 run = result.runs[index][:, result.outputs.index(output)]
-                label = f"{name}: RT2 {score(measured, run).rt2:.4f}"
+                scored = slice(result.warmups[index], None)
+                label = f"{name}: RT2 {score(measured[scored], run[scored]).rt2:.4f}"
                 traces.append(Trace(run, "model", label, colour))
                 errors.append(Trace(measured - run, "residual", None, colour))
             panels.append(Panel(output, tuple(traces), own_legend=True))

@@ -97,9 +97,9 @@ def _instability(model: object) -> Iterator[str]:
         for pole in growing[growing.imag >= 0].tolist():
             where = f"{pole.real:.6g}" + (f" ± {pole.imag:.3g}j" if pole.imag else "")
             yield (
-                f"the pole at {'z = ' if model.dt else ''}{where} is unstable, so a free run departs "
-                "from any record; judge the model by validate(data, horizon=...), or give "
-                "stable=True if the plant is stable"
+                f"the pole at {'z = ' if model.dt else ''}{where} is unstable, so a free run is "
+                "meaningless: judge the model by validate(data, horizon=...), or give stable=True "
+                "if the plant is stable"
             )
 
 

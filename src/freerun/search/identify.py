@@ -20,6 +20,7 @@ from freerun.linear.cost.structure import Rule
 from freerun.linear.naming import Naming
 from freerun.linear.request import Request, Shape
 from freerun.linear.search.robust import weighting_for
+from freerun.linear.search.rules import Found
 from freerun.models.knowledge import Knowledge
 from freerun.numerics.gauss_newton import MAX_ITERATIONS
 from freerun.numerics.interrupts import interruptible
@@ -31,6 +32,7 @@ from freerun.search.explore import Explorer
 from freerun.search.identification import Identification, Row, rows_of, with_delays_of
 from freerun.search.neighbours import SAMPLES_PER_PARAMETER, Space
 from freerun.stats.disturbance import Disturbance
+from freerun.stats.prior import ABSURD
 
 
 def identify(
@@ -75,6 +77,7 @@ def identify(
         offset=check_switch("offset", offset),
         trend=False if integrator or (plain and trending is None) else trending,
         stable=check_switch("stable", stable),
+        plain=plain,
         noise_is_open=not plain and (noise is None or check_noise(noise) is not None),
     )
     unit = time_unit_for(records)
@@ -146,9 +149,26 @@ def _explore(
         return field
 
     field = explored(problem)
+    if (
+        problem.structure.rule.has_states
+        and block.request.initial == "auto"
+        and _strays(field.best.found)
+    ):
+        # Structures are compared without a prior, so one could win by a state that is absurd.
+        problem = problem.under(replace(problem.structure.rule, initial="steady"))
+        field = explored(problem)
     if loss != "squared":
         field = explored(problem.on(weighting_for(field.best.found, problem.runs, loss).runs))
     return disturbed_field(field, explored, space, block.request.noise_is_open, block.trend)
+
+
+def _strays(found: Found) -> bool:
+    """Whether the run is absurd before the first measurement."""
+    outputs = [run.outputs[0] for run in found.problem.runs]
+    return any(y.lead for y in outputs) and any(
+        np.abs(errors[: y.lead + 1]).max() > ABSURD * y.variance**0.5
+        for y, errors in zip(outputs, found.residuals, strict=True)
+    )
 
 
 def _require_enough(records: Sequence[Data]) -> None:

@@ -286,8 +286,7 @@ class _Output:
         """Whether the linearised fit foresaw where the engine's own descent has ended."""
         lean, trials = self.samples.lean, [TREND] * self.samples.has_trend
         there = other.samples.view.regression().keeping(trials).under(lean.noise)
-        squares = [float(each.innovations @ each.innovations) + 1e-300 for each in (lean, there)]
-        return abs(math.log(squares[0] / squares[1])) * lean.freedom < MOVED
+        return abs(math.log(lean.squares / there.squares)) * lean.freedom < MOVED
 
 
 class _Account:
@@ -332,7 +331,8 @@ class _Account:
             if not walk.deviance - self._plain.under(walk.noise).deviance > self._trend_price:
                 return False
         with_trend, without = (self._score(*self._richest(flag)) for flag in (True, False))
-        return with_trend + self._trend_price < without
+        # Where no account leaves only noise, a significant slope may be any part of the misfit.
+        return with_trend + self._trend_price < without and self._explains(self._richest(True)[1])
 
     @property
     def lean(self) -> Solved:
@@ -353,7 +353,9 @@ class _Account:
 
     @property
     def rich_explains(self) -> bool:
-        solved = self.rich[1]
+        return self._explains(self.rich[1])
+
+    def _explains(self, solved: Solved) -> bool:
         return colour_score(solved.by_record()) < WHITE and self._is_unrelated(solved)
 
     def unexplained(self) -> Array:

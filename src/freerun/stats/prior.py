@@ -8,7 +8,7 @@ cooling curve. So a prior that the record contradicts is widened, and then dropp
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,8 @@ class Width:
 
 # The spread that the input gives a state is taken over at most so many samples of a record.
 MOST_SAMPLES = 65_536
+# No measurement traces a state back to this many standard deviations of the widest prior.
+ABSURD = 1e4
 # Narrowest first. The first keeps a little room in directions that the input never moves.
 WIDTHS = (Width(1.0, 1e-4), Width(100.0, 100.0))
 
@@ -58,6 +60,15 @@ class Penalty:
         return self.rows @ theta[: self.rows.shape[1]] - self.target
 
 
+@dataclass(frozen=True)
+class Refit(Generic[Fitted]):
+    """A fit under a prior. `cost` is what that has added, in misfit and penalty, as a chi-square."""
+
+    fitted: Fitted
+    cost: float
+    distance: float  # of the states without a prior, in its standard deviations
+
+
 def whitening(covariance: Array) -> Array:
     """Rows that turn a vector of this covariance into independent ones of unit variance."""
     scale = np.sqrt(covariance.diagonal()) + 1e-300
@@ -66,14 +77,16 @@ def whitening(covariance: Array) -> Array:
 
 
 def with_plausible_states(
-    free: Fitted, states: int, refit: Callable[[Width], tuple[Fitted, float]]
+    free: Fitted, states: int, refit: Callable[[Width], Refit[Fitted]], is_unseen: bool
 ) -> Fitted:
     """The fit under the narrowest prior that the record does not contradict, or else `free`.
 
-    `refit` also gives what the prior has cost, in misfit and in its own penalty, as a chi-square.
+    `is_unseen` says that the record begins without measurements. A mode that dies away there can
+    fit the first one by starting absurdly large, and the narrowest prior then holds regardless.
     """
+    refits = []
     for width in WIDTHS:
-        fitted, cost = refit(width)
-        if cost < threshold(states):
-            return fitted
-    return free
+        refits.append(refit(width))
+        if refits[-1].cost < threshold(states):
+            return refits[-1].fitted
+    return refits[0].fitted if is_unseen and not refits[-1].distance < ABSURD else free

@@ -105,8 +105,8 @@ class Solved:
         self.freedom = max(regression.count - regression.restricted, 1)
         logs -= 2 * sum(math.log(pivot) if pivot else -math.inf for pivot in pivots.tolist())
         self.scale = math.exp(min(logs / self.freedom / 2, 300.0))
-        squares = float(self.innovations @ self.innovations)
-        self.cost = squares * self.scale**2 + 1e-300 if logs < math.inf else math.inf
+        self.squares = float(self.innovations @ self.innovations) + 1e-300
+        self.cost = self.squares * self.scale**2 if logs < math.inf else math.inf
 
     @property
     def deviance(self) -> float:

@@ -23,7 +23,7 @@ FAR_BETTER = 0.25
 def is_proven(
     stable: Errors,
     growing: Errors,
-    stable_is_explained: Callable[[], bool],
+    is_unrelated: Callable[[Errors], bool],
     held_out: Callable[[], float] | None,
     handicap: float = 0.0,
 ) -> bool:
@@ -32,17 +32,19 @@ def is_proven(
     Each model gets the autoregression that whitens its errors, as a drift would call for. The
     `handicap` is added to the logarithm of the growing model's one-step variance.
 
-    `held_out` gives the growing model's squared error over the stable one's, on the end of the
+    `is_unrelated` says whether no input explains such errors. `held_out` gives the growing model's squared error over the stable one's, on the end of the
     record when both are fitted to its beginning. It is None where no free run can follow the
-    growth, and the one-step errors are then compared.
+    growth. No drift looks like that, and the one-step errors then decide.
     """
     count = sum(len(errors) for output in stable for errors in output)
     gain = sum(map(_deviance, stable)) - sum(map(_deviance, growing)) - count * handicap
     if not gain > BEYOND_CHANCE:
         return False
-    if all(colour_score(each) < WHITE for each in growing) and not stable_is_explained():
-        return True
-    return (held_out() if held_out else math.exp(-gain / count)) < FAR_BETTER
+    if held_out is None:
+        return is_unrelated(growing) or math.exp(-gain / count) < FAR_BETTER
+    is_white = all(colour_score(each) < WHITE for each in growing)
+    is_alone = is_white and is_unrelated(growing) and not is_unrelated(stable)
+    return is_alone or held_out() < FAR_BETTER
 
 
 def _deviance(errors: Sequence[Array]) -> float:

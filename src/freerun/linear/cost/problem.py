@@ -75,6 +75,7 @@ class Problem:
     noise_is_free: bool = True
     moving: bool = True  # whether passes give the derivatives by the poles and delays
     stable: bool | None = None  # the user's word on growing modes; None leaves it to the record
+    plain: bool = False  # whether a far smaller cost is proof enough of a growing mode
     held_noise: Array | None = None  # the coefficients of a noise model that is not free
     penalty: Penalty | None = None  # it suits one layout and one set of poles, so it comes last
     ranges: dict[int, tuple[float, float]] = field(default_factory=dict)  # by slot, likewise

@@ -33,7 +33,14 @@ class PolynomialBlock(Block):
         structure = Structure(
             tuple(paths), tuple(orders), ramped, rule=self.rules[-1], discrete=True
         )
-        return Problem(structure, self.runs, (1.0,), (0.0,), stable=self.request.stable)
+        return Problem(
+            structure,
+            self.runs,
+            (1.0,),
+            (0.0,),
+            stable=self.request.stable,
+            plain=self.request.plain,
+        )
 
     def lags(self) -> list[tuple[int, int, int]]:
         """nf, nb and nk of each input."""

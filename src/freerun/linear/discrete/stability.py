@@ -14,11 +14,10 @@ from freerun.linear.cost.problem import SLOWEST
 from freerun.linear.discrete.charts import RegressionChart
 from freerun.linear.request import Request
 from freerun.linear.search import colour
-from freerun.linear.search.rules import Found
-from freerun.linear.search.verdict import only_noise
+from freerun.linear.search.rules import Found, evidence
 from freerun.numerics.polynomials import Roots, roots_of
 from freerun.stats.prior import Penalty
-from freerun.stats.stability import is_proven
+from freerun.stats.stability import BEYOND_CHANCE, FAR_BETTER
 
 # A row that holds a root weighs this many times as much as all of the record.
 HEAVY = 1e4
@@ -42,8 +41,10 @@ def stable_unless_proven(found: Found, chart: RegressionChart, request: Request)
         held = colour.invertible(held)
     if held is found or request.stable:
         return held
-    is_explained = lambda: held.is_white and only_noise(problem, held.errors)  # noqa: E731
-    return found if is_proven(held.by_output, found.by_output, is_explained, None) else held
+    # Least squares puts the root of a mere random walk beyond the edge in one record of three.
+    gain = evidence(held, found)
+    is_better = found.is_white or gain > -problem.count * math.log(FAR_BETTER)
+    return found if gain > BEYOND_CHANCE and is_better else held
 
 
 def _roots(theta: Array, slots: list[int]) -> Roots:

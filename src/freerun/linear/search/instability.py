@@ -8,6 +8,7 @@ stable search was held back, and wins only on proof (see `stats.stability`).
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from freerun.arrays import Array
 from freerun.linear.cost.anchored import GROWTH, growth_rate
@@ -16,9 +17,9 @@ from freerun.linear.cost.runs import Run
 from freerun.linear.cost.structure import Rule
 from freerun.linear.held_out import FOLDS, held_out_error
 from freerun.linear.search.rules import Found, choose_rule
-from freerun.linear.search.verdict import only_noise
+from freerun.linear.search.verdict import are_unrelated
 from freerun.linear.search.views import SEARCHED, VIEW, beginning
-from freerun.stats.stability import is_proven
+from freerun.stats.stability import FAR_BETTER, is_proven
 
 # A refused model that would have left less than this share of the cost is worth a word.
 NOTABLE = 0.5
@@ -51,7 +52,8 @@ def unstable_if_better(stable: Found, hints: Sequence[Array], rules: Sequence[Ru
     share = best.cost / stable.cost
     if problem.growth(best.theta) <= 0 or not share < 1:
         return stable
-    if problem.stable is None and not _is_proven(stable, best):
+    is_decisive = problem.plain and share < FAR_BETTER
+    if problem.stable is None and not (is_decisive or _is_proven(stable, best)):
         note = (
             f"an unstable model would leave only {share:.0%} of this one's squared error, but "
             "nothing else suggests that the plant is unstable; if it is, give stable=False"
@@ -78,7 +80,7 @@ def _is_proven(stable: Found, growing: Found) -> bool:
     return is_proven(
         stable.by_output,
         growing.by_output,
-        lambda: only_noise(stable.problem, stable.errors),
+        partial(are_unrelated, problem.runs),
         ratio if mild.can_run(growing.theta) else None,
         handicap,
     )

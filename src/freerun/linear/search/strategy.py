@@ -16,7 +16,7 @@ from freerun.linear.search.modes import GONE
 from freerun.linear.search.rules import Found, choose_rule, evidence, price_of
 from freerun.linear.search.verdict import only_noise
 from freerun.linear.search.views import GLANCE, SEARCHED, approached, beginning, carried_over, views
-from freerun.numerics.dense import DenseLinearisation, invert_information
+from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Solution
 from freerun.numerics.polynomials import roots_of
 from freerun.stats.disturbance import is_better_beyond_misfit
@@ -26,8 +26,10 @@ from freerun.stats.significance import inflation, is_white_at_every_scale, thres
 FINALISTS, FINAL_TOLERANCE = 2, 1e-5
 # A quick search from rest is pursued if it comes within this factor of the best cost.
 COMPARABLE = 2.0
-# The start matters where not knowing it multiplies a variance by more than this.
-CONFOUNDED = 1.5
+# So many steps of one size are too few to tell a plant's own shape from the way that it started.
+FEW_MOVES = 4
+# An input's steps are counted on about so many of its samples.
+LOOKS = 500
 # A minimum within this many noise variances of the best may be the true one: a spare pole placed
 # at the luckiest of all frequencies gains about that much.
 RIVAL, MOST_RIVALS = 12.0, 4
@@ -51,7 +53,7 @@ def settled_unless_shown(found: Found, rules: Sequence[Rule]) -> Found:
     settled = [r for r in rules if r.offset == rules[-1].offset and not price_of(problem, r)]
     if not (price and settled) or found.is_exact or problem.structure.growth != "stable":
         return found
-    if not (math.isfinite(found.cost) and _start_matters(found)):
+    if not (math.isfinite(found.cost) and _has_few_moves(problem)):
         return found
     lean = _best_fit(problem, [r for r in rules if r.initial == settled[-1].initial], ())[0]
     if not math.isfinite(lean.cost) or lean.problem.structure.anchored:
@@ -60,17 +62,15 @@ def settled_unless_shown(found: Found, rules: Sequence[Rule]) -> Found:
     return found if is_better_beyond_misfit(*views) else lean
 
 
-def _start_matters(found: Found) -> bool:
-    """Whether the plant's own unknowns could pass for the way that it started."""
-    problem, layout = found.problem, found.problem.layout
-    if not problem.structure.rule.has_states:
-        if problem.structure.has_free_delay:
+def _has_few_moves(problem: Problem) -> bool:
+    """Whether the changes of some input amount to a few steps in each run."""
+    for i in range(len(problem.runs[0].inputs)):
+        some = (run.inputs[i][:: 1 + run.stamps.size // LOOKS] for run in problem.runs)
+        squares = np.concatenate([np.diff(u) for u in some]) ** 2
+        squares /= squares.max(initial=0.0) or 1.0
+        if 0 < squares.sum() ** 2 <= FEW_MOVES * len(problem.runs) * (squares @ squares):
             return True
-        problem = problem.under(replace(problem.structure.rule, initial="estimate"))
-    hessian, plant = problem.linearise(found.theta).hessian, layout.drift.stop
-    free, known = invert_information(hessian)[0], invert_information(hessian[:plant, :plant])[0]
-    dynamics = slice(layout.offset.start)
-    return not (free.diagonal()[dynamics] <= CONFOUNDED * known.diagonal()[dynamics]).all()
+    return False
 
 
 def _best_fit(problem: Problem, rules: Sequence[Rule], starts: Sequence[Array]) -> list[Found]:

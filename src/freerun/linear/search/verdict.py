@@ -8,13 +8,14 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.linear.cost.problem import Problem
+from freerun.linear.cost.runs import Run
 from freerun.linear.search.modes import Mode, modes_of, white_covariance
 from freerun.numerics.autoregression import fit_autoregression
 from freerun.numerics.correlation import (
     colour_score,
 )
 from freerun.numerics.dense import DenseLinearisation
-from freerun.stats.significance import EARLIER, UNRELATED, WHITE, relation
+from freerun.stats.significance import EARLIER, UNRELATED, WHITE, Errors, relation
 
 # The strength of a pole that noise alone could not have made. The best of thousands of frequencies
 # in white noise reaches about four.
@@ -25,21 +26,19 @@ SHARP = 0.25
 TELLING = 20
 
 
-def input_scores(problem: Problem, errors: Sequence[Array], lags: range) -> list[float]:
-    """For each input, how surely the errors' innovations move with its own, `lags` earlier."""
-    scores, outputs = [], len(problem.weights)
-    for i in range(len(problem.runs[0].inputs)):
-        worst = -math.inf
-        for output in range(outputs):
-            inputs = [run.outputs[output].measured(run.inputs[i]) for run in problem.runs]
-            worst = max(worst, relation(errors[output::outputs], inputs, lags))
-        scores.append(worst)
-    return scores
+def are_unrelated(runs: Sequence[Run], errors: Errors) -> bool:
+    """Whether past inputs say nothing more about these errors."""
+    return all(
+        relation(own, [run.outputs[o].measured(run.inputs[i]) for run in runs], EARLIER) < UNRELATED
+        for o, own in enumerate(errors)
+        for i in range(len(runs[0].inputs))
+    )
 
 
 def only_noise(problem: Problem, errors: Sequence[Array]) -> bool:
-    """Whether past inputs say nothing more about these errors."""
-    return max(input_scores(problem, errors, EARLIER), default=0.0) < UNRELATED
+    """The same for errors by channel."""
+    outputs = len(problem.weights)
+    return are_unrelated(problem.runs, [errors[o::outputs] for o in range(outputs)])
 
 
 class Verdict:

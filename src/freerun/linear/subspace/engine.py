@@ -103,14 +103,15 @@ def _least_squares(
     )
     # Noise that wanders would pass for any offset, which the free run would then lack.
     offset = request.offset if decision.fitted is found else request.offset is not False
-    found = simplest(decision.fitted, initials, offset, request.feedthrough)
+    fed_back, found = decision.fed_back, decision.fitted
+    del decision  # a long record's errors are large
+    found = simplest(found, initials, offset, request.feedthrough)
     tolerance = 1e-3 if found.is_exact else PRECISION**2 / found.problem.count
     found = refine(regrouped(found), request.max_iterations, tolerance)
-    if not request.plain or any(y.lead for run in runs for y in run.outputs):
-        found = with_prior(found, request.max_iterations, tolerance)
+    found = with_prior(found, request.plain, request.max_iterations, tolerance)
     notes = list(fit_warnings(found, views, data[0].outputs))
-    if decision.fed_back:
-        notes.append(feedback_note([data[0].inputs[i] for i in decision.fed_back]))
+    if fed_back:
+        notes.append(feedback_note([data[0].inputs[i] for i in fed_back]))
     if request.order is None and found.order == most and not found.is_white:
         notes.append(f"the order search ended at its limit of {most}; give order to go higher")
     return found, notes

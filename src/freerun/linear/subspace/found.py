@@ -40,6 +40,7 @@ class Found:
     local: Local
     iterations: int = 0
     converged: bool = False
+    known_colour: float | None = None  # from a fit with all but the same errors, which spares a run
 
     @property
     def theta(self) -> Array:
@@ -145,7 +146,10 @@ class Found:
 
     @cached_property
     def colour(self) -> float:
-        return max((inflation(self.errors[o]) for o in self._inexact), default=1.0)
+        """How many of the errors are worth one white one."""
+        if self.known_colour is not None:
+            return self.known_colour
+        return max(inflation(self.errors[o]) for o in self._inexact) if self._is_coloured else 1.0
 
     @cached_property
     def _is_coloured(self) -> bool:
@@ -217,6 +221,6 @@ def evidence(lean: Found, rich: Found) -> float:
     if rich.is_exact:
         return 0.0 if lean.local.cost < NEGLIGIBLE * rich.local.cost else math.inf
     outputs = rich._inexact
-    if not rich._is_coloured and not lean.problem.penalty or len(outputs) < len(rich.errors):
+    if rich.colour == 1 and not lean.problem.penalty or len(outputs) < len(rich.errors):
         return rich.problem.count * math.log(lean.local.cost / rich.local.cost)
     return likelihood_ratio(lean.errors, rich.errors)

@@ -11,12 +11,12 @@ from freerun.arrays import Array
 from freerun.linear.cost.anchored import GROWTH
 from freerun.linear.cost.runs import Run
 from freerun.linear.held_out import FOLDS, held_out_error
+from freerun.linear.search.verdict import are_unrelated
 from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.hankel import Subspace
 from freerun.linear.subspace.problem import Problem, Records, Terms
 from freerun.linear.subspace.sections import Spectrum, growth, mirrored, sectioned
 from freerun.numerics.gauss_newton import minimise
-from freerun.stats.significance import EARLIER, UNRELATED, relation
 from freerun.stats.stability import is_proven
 
 # Trials between regroupings of the poles, and in all while fits are only being ranked.
@@ -111,7 +111,9 @@ def best_fit(
         def ratio() -> float:
             return held_out(other, FOLDS[-1:]) / held_out(found, FOLDS[-1:])
 
-        return is_proven(found.errors, other.errors, partial(_is_unrelated, found), ratio, saving)
+        return is_proven(
+            found.errors, other.errors, partial(are_unrelated, records.runs), ratio, saving
+        )
 
     free = replace(terms, growth=GROWTH)
     poles = found.spectrum.poles
@@ -122,16 +124,6 @@ def best_fit(
     growing = _Search(records, free, views, probes)
     other = growing.at(order, most) if order else growing.best(most)
     return other if is_better(other) else found
-
-
-def _is_unrelated(found: Found) -> bool:
-    runs = found.problem.records.runs
-    return all(
-        relation(errors, [run.outputs[o].measured(run.inputs[i]) for run in runs], EARLIER)
-        < UNRELATED
-        for o, errors in enumerate(found.errors)
-        for i in range(found.problem.form.inputs)
-    )
 
 
 def held_out(found: Found, folds: Sequence[tuple[float, float]] = FOLDS) -> float:

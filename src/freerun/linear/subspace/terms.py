@@ -13,7 +13,14 @@ from freerun.linear.subspace.problem import Terms
 from freerun.linear.subspace.search import HOPE, refine
 from freerun.models.bank import Drive
 from freerun.models.states import Subsystem
-from freerun.stats.prior import MOST_SAMPLES, Penalty, Width, whitening, with_plausible_states
+from freerun.stats.prior import (
+    MOST_SAMPLES,
+    Penalty,
+    Refit,
+    Width,
+    whitening,
+    with_plausible_states,
+)
 from freerun.stats.significance import HOLD_PRICE, costs_little, threshold
 
 
@@ -26,7 +33,7 @@ def under(found: Found, terms: Terms, price: float = math.inf) -> Found | None:
     if not (least <= 0 or math.log(least) < reach or found.is_exact):
         return None
     other = refine(other)
-    return other if evidence(other, found) < price else None
+    return replace(other, known_colour=found.colour) if evidence(other, found) < price else None
 
 
 def simplest(
@@ -98,10 +105,11 @@ def uncentred(found: Found) -> tuple[Array, Array]:
     return theta, change
 
 
-def with_prior(found: Found, iterations: int, tolerance: float) -> Found:
+def with_prior(found: Found, plain: bool, iterations: int, tolerance: float) -> Found:
     """With the initial states near the settled ones, as far as the input moves them."""
     problem, form, records = found.problem, found.problem.form, found.problem.records
-    if not (problem.has_states and form.inputs) or found.is_exact:
+    is_unseen = any(y.lead for run in records.runs for y in run.outputs)
+    if not (problem.has_states and form.inputs) or found.is_exact or (plain and not is_unseen):
         return found
     system = form.matrices(found.theta)
     system = replace(system, a=system.a + bool(records.dt) * np.eye(form.order))
@@ -116,7 +124,7 @@ def with_prior(found: Found, iterations: int, tolerance: float) -> Found:
     # The cost counts coloured errors as white, so the prior must weigh that much more.
     weight = 1.0 if found.is_white else min(found.colour, problem.count)
 
-    def refit(width: Width) -> tuple[Found, float]:
+    def refit(width: Width) -> Refit[Found]:
         mix = math.sqrt(weight) * whitening(width.covariance(driven, sizes))
         rows, targets = [], []
         for run, slots in zip(records.runs, problem.state_slots, strict=True):
@@ -127,13 +135,12 @@ def with_prior(found: Found, iterations: int, tolerance: float) -> Found:
             rows.append(-mix @ slopes)
         penalty = Penalty(np.vstack(rows), np.concatenate(targets))
         penalised = replace(problem, penalty=penalty)
-        held = Found(penalised, penalised.linearise(found.theta), found.iterations)
+        held = Found(penalised, penalised.linearise(problem.start(found.theta)), found.iterations)
         held = refine(held, iterations, tolerance)
-        if not math.isfinite(held.local.cost):
-            return held, math.inf
-        return held, evidence(held, found) + penalty.at(held.theta) / weight
+        cost = evidence(held, found) + penalty.at(held.theta) / weight
+        return Refit(held, cost, math.sqrt(penalty.at(found.theta) / weight))
 
     try:
-        return with_plausible_states(found, form.order * len(records.runs), refit)
+        return with_plausible_states(found, form.order * len(records.runs), refit, is_unseen)
     except np.linalg.LinAlgError:  # an integrator has no settled state
         return found
