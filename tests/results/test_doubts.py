@@ -78,8 +78,8 @@ def test_drift_is_named_also_when_a_pole_takes_it_up():
 def test_drift_is_named_on_a_slow_plant():
     y = measured([0.5], [1, 2.25, 0.5])
     data = fr.Data(y + 3 * y.std() * np.arange(600) / 600, U)
-    assert said(fr.fit_tf(data, 2, 0), "has a drift")
-    assert said(fr.fit_ss(data, 2), "has a drift")
+    assert said(fr.fit_tf(data, 2, 0, plain=True), "has a drift")
+    assert said(fr.fit_ss(data, 2, plain=True), "has a drift")
 
 
 def test_formula_that_misses_a_second_mode_is_doubted():

@@ -18,7 +18,10 @@ def test_right_model_rarely_fails(signal, noise):
 
 
 def test_colour_is_found_and_not_blamed_on_the_input():
-    checks = [fr.fit_tf(record(seed, 600, "prbs", "coloured"), 2, 0, plain=True).checks for seed in range(30)]
+    checks = [
+        fr.fit_tf(record(seed, 600, "prbs", "coloured"), 2, 0, plain=True).checks
+        for seed in range(30)
+    ]
     assert not any(each.white for each in checks)
     assert sum(not each.independent for each in checks) <= 2
 

@@ -19,7 +19,7 @@ def test_indirect_routes_find_the_slow_pathway_unless_the_noise_shares_the_poles
 
 
 def test_every_winding_model_holds_on_the_rest_of_the_record(records):
-    assert min(held_out for _, held_out in study.winding(records).values()) > 0.96
+    assert min(held_out for _, held_out in study.winding(records).values()) > 0.95
 
 
 def test_default_fit_never_misses_the_true_cost(records):

@@ -8,6 +8,7 @@ from freerun.linear.cost.problem import Problem
 from freerun.linear.initial_prior import with_prior
 from freerun.linear.noise_model import noise_orders
 from freerun.linear.search import colour, methods
+from freerun.linear.search.instability import unstable_if_better
 from freerun.linear.search.instrumental import mirrored
 from freerun.linear.search.rules import Found
 from freerun.linear.search.verdict import is_certain
@@ -35,11 +36,14 @@ def by_name(block: Block, problem: Problem, theta: Array) -> Outcome:
         problem, theta = colour.with_noise(problem, stable, orders)
     if method == "oe":
         # A start that is unstable says that the plant is, unless the user has said otherwise.
-        if request.stable or (problem.stable and not problem.growth(theta) > 0):
+        if request.stable or (request.stable is None and not problem.growth(theta) > 0):
             problem, theta = problem.altered(growth="stable"), mirrored(problem, theta)
         elif not problem.can_run(theta):
             problem = methods.runnable(methods.evaluated(problem, theta)).problem
         found = Found(problem, problem.refine(theta, request.max_iterations))
+        if request.max_iterations and problem.structure.growth == "stable":
+            other = unstable_if_better(found, [], [problem.structure.rule])
+            found = found if other.theta is found.theta else other.finished(request.max_iterations)
         return block.limited(with_prior(request, found), [], from_grid=False)
     return _as_it_stands(block, methods.srivc(problem, theta, request.max_iterations))
 

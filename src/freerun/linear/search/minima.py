@@ -32,7 +32,7 @@ STARTS, QUICK_STARTS, WHITE_STARTS = 8, 3, 3
 SAME = 3e-4
 # Rounds of moves end when one gains less than this many noise variances.
 ROUNDS, NOTHING = 4, 3.0
-EXCHANGES_REFINED = 5
+EXCHANGES_REFINED = 8
 # Up to this many denominators, moves are judged on all paths at once: slow modes trade places.
 JOINT = 2
 

@@ -1,5 +1,6 @@
 """Where a search may put poles and delays: first starts, and moves away from a minimum."""
 
+import cmath
 import math
 from collections.abc import Iterable, Iterator
 
@@ -17,6 +18,10 @@ CUTOFF_RATIO = 4.0
 NEAR_NYQUIST = 10.0  # in w, per sample: z = -2/3, or a resonance at 87% of the Nyquist rate
 # Poles offered in exchange: resonances this far apart and this damped overlap, so none is missed.
 RESONANCE_RATIO, RESONANCE_DAMPING, REAL_RATIO = 1.3, 0.12, 3.0
+# The factors of e in a record by which the narrow resonances that are looked for decay.
+SHARP_DECAYS = (4.0, 16.0, 64.0)
+# So many frequencies are tried at each.
+SHARP_PEAKS = 3
 
 
 def cutoffs_for(problem: Problem, ratio: float = CUTOFF_RATIO) -> list[float]:
@@ -46,7 +51,7 @@ def exchanges(problem: Problem, best: DenseLinearisation, group: int) -> list[De
     theta = best.point
     a = problem.layout.a[group]
     modes = modes_of(problem, theta, white_covariance(problem, best)[0], group)
-    trials = []
+    trials, peaks = [], None
     for kept in _without_weak_modes(modes):
         costs = []
         for added in _offered_poles(problem, a.stop - a.start - len(kept)):
@@ -54,7 +59,39 @@ def exchanges(problem: Problem, best: DenseLinearisation, group: int) -> list[De
             trial[a] = from_roots([*kept, *added])
             costs.append(problem.screen(trial))
         trials += _local_minima(costs)
+        if a.stop - a.start - len(kept) == 2:
+            peaks = _sharp_pairs(problem, theta, group) if peaks is None else peaks
+            for pair in peaks:
+                trial = theta.copy()
+                trial[a] = from_roots([*kept, *pair])
+                trials.append(problem.screen(trial))
     return trials
+
+
+def _sharp_pairs(problem: Problem, theta: Array, group: int) -> list[list[complex]]:
+    """Resonances too narrow for any grid: where the errors are most coherent with the input."""
+    path = next(path for path in problem.structure.paths if path.group == group)
+    index = max(range(len(problem.runs)), key=lambda k: problem.runs[k].stamps.size)
+    run, y = problem.runs[index], problem.runs[index].outputs[path.output]
+    errors = np.zeros(run.stamps.size)
+    errors[y.weights() > 0] = problem.errors(theta)[index * len(problem.weights) + path.output]
+    size = 2 << (len(errors) - 1).bit_length()
+    drive = np.fft.rfft(np.diff(run.inputs[path.input], prepend=run.inputs[path.input][0]), size)
+    sums = np.fft.irfft([np.fft.rfft(errors, size) * drive.conj(), np.abs(drive) ** 2], size)
+    pairs = []
+    for decay in np.array(SHARP_DECAYS) / len(errors):
+        cross, power = np.fft.rfft(
+            sums[:, : size // 2] * np.exp(-decay * np.arange(size // 2)), size
+        )
+        gain = np.abs(cross) ** 2 / np.maximum(2 * power.real - sums[1, 0], 1e-300)
+        tops = 1 + np.flatnonzero((gain[1:-1] > gain[:-2]) & (gain[1:-1] >= gain[2:]))
+        for k in tops[np.argsort(-gain[tops])[:SHARP_PEAKS]].tolist():
+            pole = complex(-decay, 2 * math.pi * k / size)
+            pole = (
+                2 * cmath.tanh(pole / 2) if problem.structure.discrete else pole
+            ) / run.stamps.dt
+            pairs.append([pole, pole.conjugate()])
+    return pairs
 
 
 def unaliased(problem: Problem, theta: Array) -> Array | None:

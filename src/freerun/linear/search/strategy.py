@@ -12,15 +12,13 @@ from freerun.linear.cost.problem import Problem
 from freerun.linear.cost.structure import Rule
 from freerun.linear.search.instability import unstable_if_better
 from freerun.linear.search.minima import Search
-from freerun.linear.search.modes import GONE
-from freerun.linear.search.rules import Found, choose_rule, evidence, price_of
+from freerun.linear.search.rules import Found, choose_rule, price_of
 from freerun.linear.search.verdict import only_noise
 from freerun.linear.search.views import GLANCE, SEARCHED, approached, beginning, carried_over, views
 from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Solution
-from freerun.numerics.polynomials import roots_of
 from freerun.stats.disturbance import is_better_beyond_misfit
-from freerun.stats.significance import inflation, is_white_at_every_scale, threshold
+from freerun.stats.significance import inflation, is_white_at_every_scale
 
 # Candidates from the views that are refined on the whole record.
 FINALISTS, FINAL_TOLERANCE = 2, 1e-5
@@ -113,7 +111,7 @@ def _narrowed(search: Search, rules: Sequence[Rule]) -> list[Found] | None:
     narrow.unstable = search.unstable
     for start in (found.theta, *(each.point for each in search.found[1:3])):
         narrow.offer(start)
-    found = _without_extremes(narrow.improve().result, narrow)
+    found = narrow.improve().result
     general = Found(search.problem, search.problem.refine(found.theta, 0))
     return _ranked(choose_rule(general, rules, known=found), narrow, rules)
 
@@ -131,26 +129,6 @@ def _second_look(search: Search, found: Found, rules: Sequence[Rule]) -> Found:
         other = Search(found.problem)
         other.offer(found.theta)
         found = other.improve(rounds=2).result
-    return _without_extremes(found, search)
-
-
-def _without_extremes(found: Found, search: Search) -> Found:
-    """A pole beyond the record's reach fits a drift or a few spikes, and must earn its place."""
-    problem = found.problem
-
-    def is_extreme(theta: Array) -> bool:
-        if problem.has_slow_pole(theta):
-            return True
-        rates = (-roots_of(theta[a]).real.min(initial=0.0) for a in problem.layout.a)
-        return not problem.structure.discrete and max(rates) * problem.shortest_step > GONE
-
-    if is_extreme(found.theta) and not found.is_exact:
-        squares = np.concatenate(found.errors) ** 2
-        spikiness = max(float(squares @ squares) * len(squares) / squares.sum() ** 2 / 3, 1.0)
-        for local in [each for each in search.found if not is_extreme(each.point)][:3]:
-            other = Found(problem, problem.refine(local.point, 30, FINAL_TOLERANCE))
-            if evidence(other, found) < threshold(2) * spikiness and not is_extreme(other.theta):
-                return other
     return found
 
 
