@@ -51,6 +51,8 @@ SLOW_MODE = 10
 CLEARLY_CLOSER = 0.5
 # The gain of a straight line through the errors, as a chi-square, that is worth a closer look.
 SUSPECT = 4.0
+# A real trend gains at least this, as a chi-square, even under noise that has taken it up.
+FAINT = 1.0
 # A straight line is fitted to the means of so many parts of a record.
 SLOPE_PARTS = 64
 # The fewest measurements for each unknown on which errors can be told from noise.
@@ -163,7 +165,8 @@ def allow_for_disturbances(
         final = replace(_disturbance(outputs), feedback=first.feedback)
         fitted = engine.refit(fitted, final, search=has_moved and _are_explained(outputs))
         if _disturbance(outputs).is_coloured and (
-            _is_better(outputs, free, engine.views(fitted))
+            _are_explained(outputs)
+            or _is_closer(outputs, free, engine.views(fitted))
             or _predicts_better(engine, fitted, best)
         ):
             return Decision(
@@ -214,16 +217,14 @@ def _predicts_better(engine: Engine[Fitted], fitted: Fitted, free: Fitted) -> bo
     return None if own is None else own < (engine.held_out(free) or 0.0)
 
 
-def _is_better(
+def _is_closer(
     outputs: Sequence["_Output"], free: Sequence["_Output"], views: Sequence[Sequence[View]]
 ) -> bool:
-    """Whether the noise model explains the record, or else gives the better free run after all.
+    """Whether the fit with a noise model, though an approximation, has the better free run after all.
 
     The free run that matters is that on new input. So where a richer plant and its noise do explain
     the record, that plant's response is the judge.
     """
-    if _are_explained(outputs):
-        return True
     shares = []
     for judge, plain, own in zip(outputs, free, views, strict=True):
         if not judge.whole.rich_explains:
@@ -307,29 +308,32 @@ class _Account:
         return self._noise_of(self._plain)
 
     def _noise_of(self, regression: Regression) -> Solved:
-        white = regression.under(WHITE_NOISE)
         if not self._is_telling:
-            return white
-        best = chosen_noise(regression, NOISE_PRICE)
-        # The pole of a wandering level means nothing without its size, so they count as one.
-        return (
-            best
-            if white.deviance - best.deviance > threshold(max(sum(best.orders) - 1, 1))
-            else white
+            return regression.under(WHITE_NOISE)
+        return self._if_significant(chosen_noise(regression, NOISE_PRICE))
+
+    @staticmethod
+    def _if_significant(coloured: Solved) -> Solved:
+        """The pole of a wandering level means nothing without its size, so they count as one."""
+        white, price = (
+            coloured.regression.under(WHITE_NOISE),
+            threshold(max(sum(coloured.orders) - 1, 1)),
         )
+        return coloured if white.deviance - coloured.deviance > price else white
 
     @cached_property
     def has_trend(self) -> bool:
         """Significant, and not explained as well by a richer plant with as many more unknowns."""
         if self._trend is not None or not self._is_telling:
             return bool(self._trend)
-        if not _score(self._with_trend) + self._trend_price < _score(self._without_trend):
+        # Any stretch of a random walk has a slope, and looks tamer once that is taken out. So it is
+        # judged under the noise that goes without it, unless it leaves none.
+        walk = self._without_trend
+        gain = walk.deviance - self._plain.under(walk.noise).deviance
+        if gain < FAINT or not _score(self._with_trend) + self._trend_price < _score(walk):
             return False
-        if any(self._with_trend.orders):
-            # Any stretch of a random walk has a slope, and looks tamer once that is taken out.
-            walk = self._without_trend
-            if not walk.deviance - self._plain.under(walk.noise).deviance > self._trend_price:
-                return False
+        if any(self._with_trend.orders) and not gain > self._trend_price:
+            return False
         with_trend, without = (self._score(*self._richest(flag)) for flag in (True, False))
         # Where no account leaves only noise, a significant slope may be any part of the misfit.
         return with_trend + self._trend_price < without and self._explains(self._richest(True)[1])
@@ -408,6 +412,10 @@ class _Account:
     def _richer(self) -> dict[bool, tuple[list[int], Solved]]:
         return {}
 
+    def _richer_noise(self, columns: list[int], start: Arma) -> Solved:
+        regression = self._offered.keeping(columns)
+        return self._if_significant(likeliest_noise(regression, start))
+
     def _richest(self, trend: bool) -> tuple[list[int], Solved]:
         """A noise model hides the misfit that it was fitted to, so white errors get a try too."""
         if trend not in self._richer:
@@ -416,10 +424,18 @@ class _Account:
             for noise in (WHITE_NOISE, lean.noise)[: 1 + any(lean.orders)]:
                 columns = self._forward(noise, given)
                 if columns and all(columns != other for other, _ in found):
-                    solved = self._noise_of(self._offered.keeping(given + columns))
-                    fewer = self._forward(solved.noise, given)
-                    again = likeliest_noise(self._offered.keeping(given + fewer), solved.noise)
-                    found += [(columns, solved), (fewer, again)]
+                    solved = self._richer_noise(given + columns, lean.noise)
+                    found.append((columns, solved))
+                    if (
+                        any(solved.orders)
+                        and (fewer := self._forward(solved.noise, given)) != columns
+                    ):
+                        found.append(
+                            (
+                                fewer,
+                                self._richer_noise(given + fewer, solved.noise) if fewer else lean,
+                            )
+                        )
             self._richer[trend] = min(found, key=lambda each: self._score(*each))
         return self._richer[trend]
 

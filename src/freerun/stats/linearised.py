@@ -171,11 +171,13 @@ class _Pool:
     def add(self, rows: Array) -> None:
         bins = (self._done + np.arange(len(rows))) // self._every
         starts, self._done = np.flatnonzero(np.diff(bins, prepend=-1)), self._done + len(rows)
-        weight = np.where(np.isnan(rows[:, 1]), 1e-100, 1.0)[:, None]
-        weighted = np.hstack((np.nan_to_num(rows) * weight, weight))
         if self._sums is None:
-            self._sums = np.zeros((self._size, weighted.shape[1]))
-        self._sums[bins[starts]] += np.add.reduceat(weighted, starts)
+            self._sums = np.zeros((self._size, rows.shape[1] + 1))
+        weight = np.where(np.isnan(rows[:, 1]), 1e-100, 1.0)
+        if weight.min() < 1:
+            rows = np.nan_to_num(rows) * weight[:, None]
+        self._sums[bins[starts], :-1] += np.add.reduceat(rows, starts)
+        self._sums[bins[starts], -1] += np.add.reduceat(weight, starts)
 
     def means(self) -> Array:
         assert self._sums is not None

@@ -31,6 +31,8 @@ MARGIN = 1e-6
 # The most variance that noise may have, over that of its innovations: the filter keeps its digits.
 MOST_VARIANCE = 1e8
 ITERATIONS = 12
+# The first step of a descent, which ranks the starts, makes at least this share of its gain.
+FIRST_STEP = 0.25
 # The gain in -2 ln L at which a descent stops.
 PRECISION = 0.1
 # The step of the finite differences, in the inverse hyperbolic tangent of a reflection coefficient.
@@ -126,7 +128,7 @@ class Solved:
         ]
 
 
-def likeliest_noise(regression: Regression, start: Arma) -> Solved:
+def likeliest_noise(regression: Regression, start: Arma, iterations: int = ITERATIONS) -> Solved:
     """Of the orders of `start`, by Levenberg-Marquardt from it."""
     order = len(start.ar)
     if not order + len(start.ma):
@@ -139,7 +141,7 @@ def likeliest_noise(regression: Regression, start: Arma) -> Solved:
         lambda at: _Trial(regression, order, at),
         np.arctanh(point),
         Bounds(-limit, limit),
-        max_iterations=ITERATIONS,
+        max_iterations=iterations,
         tolerance=PRECISION / regression.count,
     )
     return found.local.solved
@@ -154,7 +156,14 @@ def chosen_noise(regression: Regression, price: float) -> Solved:
     best = regression.under(WHITE_NOISE)
     while True:
         starts = (s for s in _larger(best) if len(s.ar) <= MOST_AR and len(s.ma) <= MOST_MA)
-        better = min([best, *(likeliest_noise(regression, start) for start in starts)], key=score)
+        trial = min(
+            (likeliest_noise(regression, start, 1) for start in starts), key=score, default=best
+        )
+        if not best.deviance - trial.deviance > FIRST_STEP * price * (
+            sum(trial.orders) - sum(best.orders)
+        ):
+            return best
+        better = min(best, likeliest_noise(regression, trial.noise), key=score)
         if better is best:
             return best
         best = better
