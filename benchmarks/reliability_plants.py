@@ -2,7 +2,8 @@
 
 python -m benchmarks.reliability_plants [runs] [first seed] [estimator or study ...]
 
-A gain is wrong when it is off by over 10% and by four of its standard errors. The other columns are
+A gain is wrong when it is off by over 10% and by four of its standard errors; `fit_ss` states
+none, so there the first is enough. The other columns are
 median errors: of the gain, of the time constants' sum and of the delay (both as shares of the
 plant's mean delay), and of the free run on new input, as a share of that output's spread, with its
 95th percentile. "Told" is the gain's error when the fit is told the noise and the settled start.

@@ -8,7 +8,7 @@ from freerun.linear.cost.linearised import transfer_views
 from freerun.linear.cost.structure import Rule
 from freerun.linear.request import Request
 from freerun.linear.search.rules import ITERATIONS, RANKING, Found, choose_rule, evidence, price_of
-from freerun.linear.search.strategy import best_fit
+from freerun.linear.search.strategy import best_fit, settled_unless_shown
 from freerun.linear.search.verdict import is_certain, only_noise
 from freerun.models.noise import WHITE_NOISE
 from freerun.stats.disturbance import (
@@ -100,9 +100,10 @@ class TransferEngine:
         # Noise that wanders would pass for any offset, which the free run would then lack.
         offset = structure.rule.offset or (disturbance.trend and self.rules[-1].offset)
 
+        # The disturbance may be what the start stood in for, so those that claim less are open too.
         def is_open(rule: Rule) -> bool:
-            """The disturbance may be what a free response stood in for."""
-            return structure.rule.has_states and not (rule.has_states or structure.anchored)
+            prices = [price_of(fitted.problem, each) for each in (rule, structure.rule)]
+            return prices[0] < prices[1] and not structure.anchored
 
         rules = [
             replace(rule, trend=disturbance.trend)
@@ -113,7 +114,7 @@ class TransferEngine:
         start = problem.adopted(fitted.theta)
         near = Found(problem, problem.refine(start, ITERATIONS, RANKING / problem.count))
         others = [problem.adopted(each.theta) for each in self.others] if search else []
-        near = choose_rule(near, rules)
+        near = settled_unless_shown(choose_rule(near, rules), rules)
         if not search or (
             is_certain(near.problem, near.local) and only_noise(problem, near.errors)
         ):

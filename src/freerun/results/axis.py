@@ -10,6 +10,7 @@ from freerun.arrays import Array
 from freerun.data.driving import input_record
 from freerun.data.experiments import require_same_count, shared_time_unit
 from freerun.data.record import Data
+from freerun.display.units import SECONDS
 from freerun.errors import DataError
 from freerun.models.equation import Equation
 from freerun.results.comparison import Comparison
@@ -28,6 +29,12 @@ def fitted_axis(fit: Comparison, u: Any, dt: float | None) -> tuple[float | None
     if fit.inputs and not (first.start and isinstance(fit.runner.model, Equation)):
         return dt, None
     return None, first.start + input_record(given, dt=dt, t=None, hold=None, inputs=fit.inputs).t
+
+
+def index_times(u: Any, unit: str | None) -> Any:
+    """The index of a pandas object, if it holds times that can be counted in the fit's `unit`."""
+    kinds = "fmM" if unit in SECONDS else "f"
+    return u.index if hasattr(u, "iloc") and u.index.dtype.kind in kinds else None
 
 
 def require_fitted_unit(model: Any, fitted: Sequence[Data], records: Sequence[Data]) -> None:

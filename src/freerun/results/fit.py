@@ -17,7 +17,7 @@ from freerun.data.extension import with_outputs
 from freerun.data.record import Data
 from freerun.errors import FitWarning
 from freerun.models.estimate import Estimate, Quantity
-from freerun.results.axis import fitted_axis, require_fitted_unit
+from freerun.results.axis import fitted_axis, index_times, require_fitted_unit
 from freerun.results.comparison import Comparison
 from freerun.results.course import Courses
 from freerun.results.doubts import record_warnings
@@ -104,9 +104,11 @@ class Fit(Comparison):
         continues it. Otherwise a linear model has settled at the first input, unless it was fitted
         with `initial="zero"`, and a formula starts where its first record began.
 
-        Without `t`, time runs as in the first fitted record: from its start, and at its spacing
+        Without `t` or an index of times, time runs as in the first fitted record: from its start, and at its spacing
         unless `dt` is given. A model with no input then runs for as long as that record.
         """
+        if dt is None and t is None:
+            t = index_times(u, self.time_unit)
         if isinstance(u, Data):
             require_fitted_unit(self.model, self.records, [u.restated(dt=dt, t=t)])
             driving = input_record(u, dt=dt, t=t, hold=None, inputs=self.inputs)

@@ -314,11 +314,7 @@ class _Account:
 
     @staticmethod
     def _if_significant(coloured: Solved) -> Solved:
-        """The pole of a wandering level means nothing without its size, so they count as one."""
-        white, price = (
-            coloured.regression.under(WHITE_NOISE),
-            threshold(max(sum(coloured.orders) - 1, 1)),
-        )
+        white, price = coloured.regression.under(WHITE_NOISE), threshold(_noise_unknowns(coloured))
         return coloured if white.deviance - coloured.deviance > price else white
 
     @cached_property
@@ -441,7 +437,12 @@ class _Account:
 
 
 def _score(solved: Solved) -> float:
-    return solved.deviance + NOISE_PRICE * sum(solved.orders)
+    return solved.deviance + NOISE_PRICE * _noise_unknowns(solved)
+
+
+def _noise_unknowns(solved: Solved) -> int:
+    """The pole of a wandering level means nothing without its size, so they count as one."""
+    return sum(solved.orders) - all(solved.orders)
 
 
 def _forward(solved: Solved, given: list[int], offered: int, price: float) -> list[int]:
