@@ -81,7 +81,7 @@ def random_steps(rng, samples):
 
 @dataclass(frozen=True)
 class Trial:
-    """Records, the arguments that describe their structure, and the true system's cost and values."""
+    """Records, the arguments that give their structure, and the true cost and values."""
 
     records: list
     structure: dict

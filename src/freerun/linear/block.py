@@ -43,6 +43,7 @@ class Outcome:
     notes: tuple[str, ...] = ()
     rivals: tuple[Array, ...] = ()
     correction: float = 1.0  # on the covariance, for a robust loss
+    walks: tuple[float, ...] = ()  # see `Decision`
 
 
 class Block:
@@ -158,7 +159,9 @@ class Block:
         outcome = self.limited(with_prior(request, found), minima[1:])
         # Limits or a noise model judge the other minima anew.
         judged = outcome.limits or any(found.problem.structure.noise)
-        return replace(_released(outcome), notes=notes, rivals=() if judged else rivals)
+        return replace(
+            _released(outcome), notes=notes, rivals=() if judged else rivals, walks=decision.walks
+        )
 
     def started(self, found: Found) -> Array:
         """Its theta, with the user's start in place."""

@@ -4,21 +4,24 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from freerun.linear.cost.linearised import transfer_views
 from freerun.linear.cost.structure import Rule
 from freerun.linear.request import Request
-from freerun.linear.search.rules import ITERATIONS, RANKING, Found, choose_rule, evidence, price_of
+from freerun.linear.restraint import restrained
+from freerun.linear.search.rules import ITERATIONS, RANKING, Found, choose_rule, price_of
 from freerun.linear.search.strategy import best_fit, settled_unless_shown
 from freerun.linear.search.verdict import is_certain, only_noise
-from freerun.models.noise import WHITE_NOISE
+from freerun.numerics.polynomials import from_roots, roots_of
 from freerun.stats.disturbance import (
+    SLOW_MODE,
     SUSPECT,
     Decision,
     Disturbance,
     allow_for_disturbances,
     has_trend,
     looks_coloured,
-    price_of_trend,
     slope_gain,
 )
 from freerun.stats.linearised import MOST_ROWS, View
@@ -28,16 +31,16 @@ from freerun.stats.significance import threshold
 def with_disturbances(
     request: Request, rules: Sequence[Rule], trend: bool | None, minima: Sequence[Found]
 ) -> Decision[Found]:
-    """The first of the free run's `minima`, with the noise model and the trend that it calls for."""
+    """The first of the free run's `minima`, with any noise model and trend that it calls for."""
     found, engine = minima[0], TransferEngine(rules, minima[1:])
     if found.is_exact or request.initial == "measured":
         return Decision(found)
-    if (
-        trend is None
-        and found.problem.structure.rule.has_states
-        and found.problem.has_slow_pole(found.theta)
-    ):
-        found = _without_slow_pole(found, engine)
+    is_open = request.noise_is_open or trend is None
+    is_slow = found.problem.structure.growth == "stable" and found.problem.has_slow_pole(
+        found.theta
+    )
+    if is_open and is_slow and (decision := _instead_of_slow_pole(request, found, engine, trend)):
+        return decision
     if found.problem.structure.anchored:
         trend = bool(trend)
     if not may_be_disturbed(found, request.noise_is_open, trend):
@@ -65,7 +68,7 @@ def shows_trend(found: Found) -> bool:
 
 
 def _trend_gain(found: Found) -> float:
-    """As a chi-square. A long record, which one more pass would slow, shows it in the errors alone."""
+    """As a chi-square. A long record shows it in its errors, which spares a pass."""
     problem = found.problem
     if problem.size > MOST_ROWS:
         return sum(map(slope_gain, found.by_output))
@@ -74,15 +77,22 @@ def _trend_gain(found: Found) -> float:
     return problem.count * (found.local.cost - local.cost + local.promise) / found.cost
 
 
-def _without_slow_pole(found: Found, engine: "TransferEngine") -> Found:
-    """The free response of a pole slower than the record may only be drawing a straight line."""
-    problem = found.problem
-    other = engine.refit(found, Disturbance((WHITE_NOISE,) * len(problem.weights), True), True)
-    if other.problem.has_slow_pole(other.theta) or not evidence(other, found) < threshold(1):
-        return found
-    flat = other.problem.under(replace(other.problem.structure.rule, trend=False))
-    gain = evidence(Found(flat, flat.refine(other.theta, 0)), other)
-    return other if gain > price_of_trend(problem.count) else found
+def _instead_of_slow_pole(
+    request: Request, found: Found, engine: "TransferEngine", trend: bool | None
+) -> Decision[Found] | None:
+    """A pole slower than the record may have absorbed a disturbance so well that none shows."""
+    problem, theta = found.problem, found.theta.copy()
+    for a in problem.layout.a:
+        poles = roots_of(theta[a])
+        slow = np.abs(poles) * problem.duration < 1
+        theta[a] = from_roots(np.where(slow, -SLOW_MODE / problem.duration, poles))
+    bare = Found(problem, problem.refine(theta, 0))
+    decision = allow_for_disturbances(bare, engine, noise=request.noise_is_open, trend=trend)
+    if decision.fitted is bare or not decision.is_explained:
+        return None
+    other = restrained(decision.fitted.finished(request.max_iterations), request.max_iterations)
+    is_as_good = _score(other) < _score(found) + threshold(1)
+    return replace(decision, fitted=other) if is_as_good else None
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ ROUNDS = 2
 
 
 def with_prior(request: Request, found: Found) -> Found:
-    """Least squares alone has no prior, unless the record begins with samples that show no state."""
+    """Least squares alone has no prior, unless the record begins without measurements."""
     problem = found.problem
     structure, outputs = problem.structure, [y for run in problem.runs for y in run.outputs]
     is_free = structure.rule.initial == "estimate" and request.initial != "measured"

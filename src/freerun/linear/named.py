@@ -29,14 +29,15 @@ def by_name(block: Block, problem: Problem, theta: Array) -> Outcome:
         cutoff = _cutoff(block, next(short_views(problem)), theta, instrumental)
         found = methods.evaluated(problem, methods.svf(problem, theta, cutoff, instrumental))
         return _as_it_stands(block, found)
+    grows = problem.growth(theta) > 0
     theta = _first_estimate(block, problem, theta, settle=method != "srivc")
     if request.noise is not None or method == "rivc":
         stable = mirrored(problem, theta)
         orders = noise_orders(request, methods.evaluated(problem, stable))
         problem, theta = colour.with_noise(problem, stable, orders)
     if method == "oe":
-        # A start that is unstable says that the plant is, unless the user has said otherwise.
-        if request.stable or (request.stable is None and not problem.growth(theta) > 0):
+        # A search or a start that is unstable says that the plant is.
+        if request.stable or (request.stable is None and not (grows or problem.growth(theta) > 0)):
             problem, theta = problem.altered(growth="stable"), mirrored(problem, theta)
         elif not problem.can_run(theta):
             problem = methods.runnable(methods.evaluated(problem, theta)).problem

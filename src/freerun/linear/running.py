@@ -169,7 +169,7 @@ class LinearRun(ABC):
                 part, record, origin.rules[part.outputs[0]], origin.state[span]
             )
             state[span] = whole - self._last_state(part, lead, "steady", 0 * whole)
-        # An integrator's drift counts from the first sample, and its own level keeps what has passed.
+        # An integrator's drift counts from the first sample, so its level keeps what has passed.
         passed = self._baseline(record)[-1] - self._baseline(lead)[-1]
         for group in self._groups:
             state[group[0][1].start] += passed[group[0][0].outputs[0]]

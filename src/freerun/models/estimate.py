@@ -68,7 +68,7 @@ class Runner(Protocol):
         """For each of an `Origin`'s rules, what it may be."""
 
     def simulate(self, u: Any, *, dt: float | None, t: Any, initial: Any) -> Array:
-        """The response to a new input, `(samples, outputs)`, by default from the model's one rule."""
+        """The response to a new input, `(samples, outputs)`, by default started by one rule."""
 
     def run(self, record: Data, origin: Origin, horizon: int | None = None) -> Array:
         """The free run, or the `horizon`-step prediction, on a record with the fit's channels."""

@@ -20,7 +20,7 @@ from freerun.models.transitions import padded
 
 @dataclass(frozen=True, eq=False)
 class Subsystem:
-    """Some states of a model, with the `inputs` that drive them and the `outputs` that show them."""
+    """Some states of a model, the `inputs` that drive them, and the `outputs` that show them."""
 
     system: Matrices
     inputs: Sequence[int]
@@ -68,7 +68,7 @@ class Subsystem:
             outputs[:, self.outputs] += own
 
     def free_responses(self, stamps: Stamps, output: int, rows: Indices) -> Array:
-        """What a unit of each state adds to the `output`-th of its outputs, at these rising rows."""
+        """What a unit of each state adds to one of its own outputs, at these rising rows."""
         bank = Bank(self.system.dual().generator(None), self._rate, stamps, SILENCE)
         bank.state[: self.size] = self.system.c[output]
         blocks = self._blocks([bank], stamps.head(int(rows.max(initial=0)) + 1))
@@ -76,7 +76,7 @@ class Subsystem:
         return np.concatenate([block[own] for block, own in zip(blocks, cuts, strict=False)])
 
     def unit_states(self, stamps: Stamps) -> Array:
-        """For each of its outputs, how large each state must be to move that output by 1 at most."""
+        """For each of its outputs, the size of each state that moves it by 1 at most."""
         rows = np.unique(np.geomspace(1, stamps.size, 64).astype(np.int64)) - 1
         peaks = [self.free_responses(stamps, k, rows) for k in range(len(self.outputs))]
         return 1 / (np.abs(peaks).max(axis=1) + 1e-150)

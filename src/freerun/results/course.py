@@ -62,7 +62,7 @@ class Marks:
 
 @dataclass(frozen=True)
 class Course:
-    """A fitted record's run: its two ends, and the last inputs, which the next samples still feel."""
+    """A fitted record's run: its two ends, and the last inputs, which act on what follows."""
 
     first: Origin
     last: Origin
@@ -124,7 +124,7 @@ class Courses:
         return Launch(record, self.course(index).first, 0, 0, self._trend(record, shift), index)
 
     def known_launch(self, record: Data, place: int | None) -> Launch | None:
-        """For a record that begins or goes on as a fitted one. `place` is the one that it would be."""
+        """For a record that begins or goes on as a fitted one. `place` settles a tie."""
         own = _Candidate(record)
         scores = {k: score for k, marks in enumerate(self.marks) if (score := own.likeness(marks))}
         if scores:

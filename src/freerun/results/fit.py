@@ -104,8 +104,9 @@ class Fit(Comparison):
         continues it. Otherwise a linear model has settled at the first input, unless it was fitted
         with `initial="zero"`, and a formula starts where its first record began.
 
-        Without `t` or an index of times, time runs as in the first fitted record: from its start, and at its spacing
-        unless `dt` is given. A model with no input then runs for as long as that record.
+        Without `t` or an index of times, time runs as in the first fitted record: from its start,
+        and at its spacing unless `dt` is given. A model with no input then runs for as long as that
+        record.
         """
         if dt is None and t is None:
             t = index_times(u, self.time_unit)

@@ -171,7 +171,7 @@ def health_lines(fit: "Fit") -> list[str]:
 def _disturbances(fit: "Fit") -> list[str]:
     """A line for each step that a default has taken."""
     steps = {
-        "noise": "the errors were coloured, and no richer plant explained them, so a noise model was fitted",
+        "noise": "the output is disturbed by coloured noise, so a noise model was fitted",
         "trend": "the output drifts, so a trend was fitted; it applies on the fitted stamps alone",
         "prior": "the initial state is held to the spread that the input gives it",
     }

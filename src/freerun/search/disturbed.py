@@ -1,4 +1,4 @@
-"""The structures that suit a record once its disturbance is allowed for (see `stats.disturbance`)."""
+"""The structures that suit a record once its disturbance is allowed for."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +11,8 @@ from freerun.linear.search.rules import Found
 from freerun.numerics.polynomials import from_roots, roots_of
 from freerun.search.candidates import Field
 from freerun.search.neighbours import Space, guesses_of
-from freerun.stats.disturbance import Disturbance, allow_for_disturbances, is_slow, price_of_trend
+from freerun.stats.account import price_of_trend
+from freerun.stats.disturbance import Disturbance, allow_for_disturbances, is_slow
 from freerun.stats.linearised import View
 
 # The structures for a problem, given whether they may have feedthrough.

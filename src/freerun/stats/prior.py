@@ -62,7 +62,7 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Refit(Generic[Fitted]):
-    """A fit under a prior. `cost` is what that has added, in misfit and penalty, as a chi-square."""
+    """A fit under a prior. `cost` is the misfit and the penalty that it adds, as a chi-square."""
 
     fitted: Fitted
     cost: float

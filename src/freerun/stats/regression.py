@@ -174,10 +174,27 @@ def _larger(solved: Solved) -> Iterator[Arma]:
     yield Arma(np.append(noise.ar, 0.0), noise.ma)
     yield Arma(noise.ar, np.append(noise.ma, 0.0))
     # A pole and a zero that all but cancel are no step away from a model without them.
-    slowest = 1 / regression.longest
-    rates = CORNER_RATIO ** -np.arange(1, max(math.log(regression.longest / 2, CORNER_RATIO), 2))
-    levels = (noise.wandering(1 - slowest, 1 - rate) for rate in rates.tolist())
-    yield min(levels, key=lambda each: regression.under(each).cost)
+    yield min(map(regression.under, _wandering(solved).values()), key=lambda each: each.cost).noise
+
+
+def _wandering(solved: Solved) -> dict[float, Arma]:
+    """Its noise with a level that wanders, by the rate from which that outweighs the rest."""
+    longest = solved.regression.longest
+    rates = CORNER_RATIO ** -np.arange(1, max(math.log(longest / 2, CORNER_RATIO), 2))
+    return {rate: solved.noise.wandering(1 - 1 / longest, 1 - rate) for rate in rates.tolist()}
+
+
+def hidden_walk(solved: Solved) -> float:
+    """The variance of the steps of a random walk that the innovations may hide, over their own.
+
+    It is the posterior mean, with even odds on there being none.
+    """
+    levels = _wandering(solved)
+    deviances = np.array(
+        [solved.deviance, *(solved.regression.under(n).deviance for n in levels.values())]
+    )
+    odds = np.exp((deviances.min() - deviances) / 2) * [len(levels), *[1] * len(levels)]
+    return float(odds[1:] @ [rate**2 / (1 - rate) for rate in levels] / odds.sum())
 
 
 class _Trial:

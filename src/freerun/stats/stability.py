@@ -32,9 +32,10 @@ def is_proven(
     Each model gets the autoregression that whitens its errors, as a drift would call for. The
     `handicap` is added to the logarithm of the growing model's one-step variance.
 
-    `is_unrelated` says whether no input explains such errors. `held_out` gives the growing model's squared error over the stable one's, on the end of the
-    record when both are fitted to its beginning. It is None where no free run can follow the
-    growth. No drift looks like that, and the one-step errors then decide.
+    `is_unrelated` says whether no input explains such errors. `held_out` gives the growing model's
+    squared error over the stable one's, on the end of the record when both are fitted to its
+    beginning. It is None where no free run can follow the growth. No drift looks like that, and
+    the one-step errors then decide.
     """
     count = sum(len(errors) for output in stable for errors in output)
     gain = sum(map(_deviance, stable)) - sum(map(_deviance, growing)) - count * handicap

@@ -94,7 +94,7 @@ class Series:
         return Series(self.values[:size], self.weight[:size])
 
     def trusted(self, values: Array, rows: slice) -> Array:
-        """A copy of `values`, which stand at these rows, with NaN where a sample counts for little."""
+        """A copy of `values`, which are of these rows, with NaN where samples count for little."""
         if not len(self.weight):
             return values.copy()
         return np.where(self.weight[rows] < DISTRUSTED, np.nan, values)

@@ -101,10 +101,12 @@ class _View:
 
 def _share(outcome: Outcome) -> Share:
     if outcome.limits is None or outcome.user is None:
-        return Share(outcome.found, None, outcome.correction)
+        return Share(outcome.found, None, outcome.correction, outcome.walks)
     jacobian = with_jacobian(outcome.chart.theta, outcome.user)[1]
     moves = (jacobian.T @ outcome.found.local.hessian @ jacobian).diagonal() > 0
-    return Share(outcome.found, jacobian[:, moves & ~outcome.limits.fixed], outcome.correction)
+    return Share(
+        outcome.found, jacobian[:, moves & ~outcome.limits.fixed], outcome.correction, outcome.walks
+    )
 
 
 def _user_covariance(request: Request, views: Sequence[_View], cov: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from freerun.arrays import Array, Mask
 from freerun.linear.cost.sweep import Sweep
-from freerun.linear.report.sandwich import Jacobian, Noise, sandwich
+from freerun.linear.report.sandwich import Jacobian, Jacobians, Noise, sandwich
 from freerun.linear.search.rules import Found
 from freerun.numerics.dense import invert_information
 
@@ -19,6 +19,7 @@ class Share:
     found: Found
     freedom: Array | None = None
     correction: float = 1.0  # a factor on its variances
+    walks: tuple[float, ...] = ()  # by output (see `sandwich`); empty for none
 
     @property
     def inflation(self) -> float:
@@ -38,8 +39,12 @@ def joint_covariance(shares: Sequence[Share], white: bool) -> tuple[Array, Mask]
         span = slice(end, end := end + len(share.found.theta))
         (bread[span, span], lost[span]), factors[span] = _inverse(share), share.inflation**0.5
         noises += _noises(share.found, white)
-    runs = (list(_jacobians(shares, run)) for run in range(len(shares[0].found.problem.runs)))
-    return sandwich(bread, noises, runs) * factors * factors[:, None], lost
+    walks = [w for share in shares for w in share.walks or [0.0] * len(share.found.problem.weights)]
+
+    def runs() -> Jacobians:
+        return (list(_jacobians(shares, run)) for run in range(len(shares[0].found.problem.runs)))
+
+    return sandwich(bread, noises, runs, () if white else walks) * factors * factors[:, None], lost
 
 
 def _inverse(share: Share) -> tuple[Array, Mask]:

@@ -4,8 +4,8 @@ See `numerics.autoregression` for one output. Several are tied by the correlatio
 innovations, even where they were fitted apart.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,13 @@ class Noise:
             errors = [each / size for each, size in zip(errors, sizes, strict=True)]
         return cls(series, errors, sizes, fit_autoregression(errors), weight)
 
+    def walking(self, share: float) -> "Noise":
+        """A random walk whose steps have this share of the innovations' variance."""
+        pole = 1 - 1 / max(max(map(len, self.errors)), 2)
+        return replace(
+            self, colour=Autoregression(np.array([1.0, -pole]), share * self.colour.variance)
+        )
+
     def innovations(self, run: int) -> Array:
         """At the first stamps of a run; zero where there is none."""
         y, order = self.series[run], self.colour.order
@@ -69,8 +76,23 @@ class Jacobian:
     slots: Indices  # of the unknowns that act
 
 
-def sandwich(bread: Array, noises: Sequence[Noise], runs: Iterable[Sequence[Jacobian]]) -> Array:
-    """`bread` is H^-1. `runs` gives each output's Jacobian, and is drawn on only if need be."""
+Jacobians = Iterable[Sequence[Jacobian]]  # by run and output
+
+
+def sandwich(
+    bread: Array, noises: Sequence[Noise], runs: Callable[[], Jacobians], walks: Sequence[float]
+) -> Array:
+    """`bread` is H^-1. `runs` gives each output's Jacobian, and is drawn on only if need be.
+
+    `walks` are by output, and size a random walk that the fit may have absorbed without trace.
+    """
+    cov = _sandwich(bread, noises, runs())
+    if any(walks):
+        cov += _sandwich(bread, list(map(Noise.walking, noises, walks)), runs())
+    return cov
+
+
+def _sandwich(bread: Array, noises: Sequence[Noise], runs: Jacobians) -> Array:
     first = noises[0]
     if len(noises) == 1 and not first.colour.order and first.sizes is None:
         return bread * first.colour.variance * first.weight

@@ -139,7 +139,7 @@ def price_of(problem: Problem, rule: Rule) -> float:
 
 
 def evidence(lean: Found, rich: Found) -> float:
-    """The likelihood ratio in favour of `rich`, allowing for the colour of the better one's errors."""
+    """The likelihood ratio in favour of `rich`, allowing for the colour of the errors."""
     better = min(lean, rich, key=lambda each: each.cost)
     plain = better.problem.count * math.log(lean.cost / rich.cost)
     if not math.isfinite(plain) or better.is_exact or better.is_white:
@@ -163,7 +163,7 @@ def choose_rule(
     problem, offset = general.problem, rules[-1].offset
 
     def fitted(rule: Rule, rich: Found, affordable: float, thetas: Sequence[Array]) -> Found | None:
-        """Under `rule`, unless its cost shows that the evidence against it is beyond `affordable`."""
+        """Under `rule`, unless its cost shows evidence against it beyond `affordable`."""
         if known is not None and rule == known.problem.structure.rule:
             return known
         goal = math.inf

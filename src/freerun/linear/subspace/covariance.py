@@ -1,6 +1,6 @@
 """The covariance of a state-space fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import tee
 
 import numpy as np
@@ -14,7 +14,7 @@ from freerun.numerics.dense import invert_information
 Blocks = Iterator[tuple[int, Array, Array]]
 
 
-def covariance(found: Found, white: bool) -> tuple[Array, Mask]:
+def covariance(found: Found, white: bool, walks: Sequence[float]) -> tuple[Array, Mask]:
     """Of theta, and which of its free entries the data do not determine."""
     problem, free, runs = found.problem, found.problem.free, found.problem.records.runs
     bread, lost = np.zeros((problem.size,) * 2), np.zeros(problem.size, dtype=np.bool_)
@@ -24,7 +24,12 @@ def covariance(found: Found, white: bool) -> tuple[Array, Mask]:
         Noise.of([run.outputs[o] for run in runs], errors, found.residuals(o), weight, white)
         for o, (errors, weight) in enumerate(zip(found.errors, found.local.weights, strict=True))
     ]
-    cov = sandwich(bread, noises, (_jacobians(found, run) for run in range(len(runs))))
+    cov = sandwich(
+        bread,
+        noises,
+        lambda: (_jacobians(found, k) for k in range(len(runs))),
+        () if white else walks,
+    )
     return cov * problem.count / max(problem.count - free.sum(), 1), lost
 
 

@@ -9,6 +9,7 @@ from freerun.arrays import Array
 from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.problem import Problem, Records, Terms
 from freerun.linear.subspace.search import begin, held_out, refine
+from freerun.stats.account import price_of_trend
 from freerun.stats.disturbance import (
     SUSPECT,
     Decision,
@@ -16,7 +17,6 @@ from freerun.stats.disturbance import (
     allow_for_disturbances,
     is_slow,
     looks_coloured,
-    price_of_trend,
     slope_gain,
 )
 from freerun.stats.linearised import MOST_RECORDS, MOST_ROWS, Stretch, View, views_of

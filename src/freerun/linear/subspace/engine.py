@@ -64,18 +64,18 @@ def estimate_state_space(data: Sequence[Data], request: Request) -> Estimate:
     runs, correction = runs_of(data, 1.0), 1.0
     fit = partial(_least_squares, data=data, request=request)
     with np.errstate(all="ignore"):
-        found, notes = fit(runs)
+        found, notes, walks = fit(runs)
         for _ in range(SEARCHES if request.loss != "squared" else 0):
             weighting = settle_weights(found, runs, request.loss, Found.all_residuals, _refit)
-            found, notes = fit(weighting.runs)
+            found, notes, walks = fit(weighting.runs)
             correction = weighting.correction
-        return _assemble(found, data[0], request, notes, correction)
+        return _assemble(found, data[0], request, notes, correction, walks)
 
 
 def _least_squares(
     runs: tuple[Run, ...], data: Sequence[Data], request: Request
-) -> tuple[Found, list[str]]:
-    """The best fit, and what the search has to say of it."""
+) -> tuple[Found, list[str], tuple[float, ...]]:
+    """The best fit, what the search has to say of it, and the `walks` of its `Decision`."""
     records = Records(runs, None if request.continuous else data[0].dt)
     ramped, undecided = (
         stated_holds(data) if request.continuous else ((False,) * len(data[0].inputs), [])
@@ -103,7 +103,7 @@ def _least_squares(
     )
     # Noise that wanders would pass for any offset, which the free run would then lack.
     offset = request.offset if decision.fitted is found else request.offset is not False
-    fed_back, found = decision.fed_back, decision.fitted
+    found, fed_back, walks = decision.fitted, decision.fed_back, decision.walks
     del decision  # a long record's errors are large
     found = simplest(found, initials, offset, request.feedthrough)
     tolerance = 1e-3 if found.is_exact else PRECISION**2 / found.problem.count
@@ -114,7 +114,7 @@ def _least_squares(
         notes.append(feedback_note([data[0].inputs[i] for i in fed_back]))
     if request.order is None and found.order == most and not found.is_white:
         notes.append(f"the order search ended at its limit of {most}; give order to go higher")
-    return found, notes
+    return found, notes, walks
 
 
 def _refit(found: Found, runs: tuple[Run, ...]) -> Found:
@@ -160,10 +160,15 @@ def _entries(found: Found, record: Data) -> dict[str, int]:
 
 
 def _assemble(
-    found: Found, record: Data, request: Request, notes: list[str], correction: float
+    found: Found,
+    record: Data,
+    request: Request,
+    notes: list[str],
+    correction: float,
+    walks: Sequence[float],
 ) -> Estimate:
     problem, form, dt = found.problem, found.problem.form, found.problem.records.dt
-    cov, lost = covariance(found, request.white)
+    cov, lost = covariance(found, request.white, walks)
     if problem.records.noises and problem.terms.offset:
         found = with_mean_offsets(found)
     theta, change = uncentred(found)

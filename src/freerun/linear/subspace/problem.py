@@ -89,7 +89,7 @@ class Records:
         return np.maximum(self.counts, 1) * error**2
 
     def counting(self, run: int, output: int, width: int) -> Callable[[int, Array], Array]:
-        """Turns a run's blocks of rows, each with its first sample, into those that the cost sums."""
+        """Turns a run's blocks of rows, each with its first sample, into those of the cost."""
         y = self.runs[run].outputs[output]
         predictor = Predictor(self.noises[output], width) if self.noises else None
 
@@ -186,7 +186,7 @@ class Problem:
 
     @cached_property
     def _columns(self) -> tuple[int, int]:
-        """Where the inputs, a constant and any ramp follow the banks in a row, and where the errors do."""
+        """Where in a row the inputs, a constant and any ramp follow the banks; then the errors."""
         direct = 2 * self.form.order * (self.form.inputs + self.has_states)
         return direct, direct + self.form.inputs + 1 + self.terms.trend
 

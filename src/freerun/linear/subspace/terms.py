@@ -25,7 +25,7 @@ from freerun.stats.significance import HOLD_PRICE, costs_little, threshold
 
 
 def under(found: Found, terms: Terms, price: float = math.inf) -> Found | None:
-    """The same poles refitted under other terms, unless the evidence against those reaches `price`."""
+    """The same poles under other terms, unless the evidence against those reaches `price`."""
     problem = replace(found.problem, terms=terms)
     other = Found(problem, problem.linearise(problem.start(found.theta)), found.iterations)
     reach = math.log(found.local.cost) + price * min(found.colour**2, problem.count) / problem.count
