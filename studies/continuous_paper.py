@@ -14,7 +14,7 @@ import numpy as np
 
 import freerun as fr
 
-PLAIN = {"initial": "zero", "offset": False}
+PLAIN = {"plain": True, "initial": "zero", "offset": False}
 WET_SEASON = slice(100, 281)
 MINUTES = (5, 15, 30, 60, 120, 240, 360, 720, 1440)
 NOISE = 0.2  # of the flow's standard deviation
@@ -68,6 +68,7 @@ def winding(folder):
         for name, options in (
             ("shared", {"shared_poles": True}),
             ("SRIVC", {"method": "srivc"}),
+            ("plain", {"plain": True}),
             ("default", {}),
         ):
             fit = fr.fit_tf(data[:2000], poles, **options)
@@ -86,7 +87,7 @@ def one_run(model, rain, minutes, growing, seed):
     e = NOISE * x.std() * sizes * np.random.default_rng([seed, minutes]).normal(size=len(x))
     data = fr.Data(x + e, u, dt=dt, hold="zoh")
     truth = dict(zip(("a1", "a2", "b0", "b1", "b2"), [*model.den[1:], *model.num], strict=True))
-    default = fr.fit_tf(data, 2, 2)
+    default = fr.fit_tf(data, 2, 2, **PLAIN)
     arms = {
         "SRIVC": lambda: direct(data).model,
         "indirect RIV": lambda: fr.fit_oe(
@@ -94,7 +95,7 @@ def one_run(model, rain, minutes, growing, seed):
         ).model.to_continuous(),
         "indirect PEM": lambda: fr.fit_tf(data, 2, 2, method="indirect", **PLAIN).model,
         "default": lambda: default.model,
-        "from the truth": lambda: fr.fit_tf(data, 2, 2, method="oe", start=truth).model,
+        "from the truth": lambda: fr.fit_tf(data, 2, 2, method="oe", start=truth, **PLAIN).model,
     }
     found = {}
     for name, arm in arms.items():

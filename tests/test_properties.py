@@ -130,7 +130,7 @@ REFINEMENTS = {
     "process": lambda data, most: fr.fit_process(
         data, 2, delay=0, plain=True, max_iterations=most, **AT_REST
     ),
-    "oe": lambda data, most: fr.fit_oe(data, 2, 2, max_iterations=most, **AT_REST),
+    "oe": lambda data, most: fr.fit_oe(data, 2, 2, plain=True, max_iterations=most, **AT_REST),
     "ss": lambda data, most: fr.fit_ss(data, 2, plain=True, max_iterations=most, **AT_REST),
     "difference": lambda data, most: fr.fit_equation(
         data,

@@ -107,4 +107,4 @@ def test_unstable_plant_logged_in_closed_loop_comes_back_unstable(noise, toleran
     with pytest.warns(fr.FitWarning, match="unstable, so a free run is meaningless"):
         fit = fr.fit_tf(data, 1)
     assert fit.params == pytest.approx({"a1": -1, "b0": 1}, rel=tolerance)
-    assert fit.validate(data[100:]).rt2 > 0.99
+    assert fit.validate(data[100:], horizon=5).rt2 > 0.99

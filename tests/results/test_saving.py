@@ -112,7 +112,10 @@ def test_files_of_format_1_open_and_score_as_they_did(kind):
     fit = fr.load(KEPT / f"{kind}.json")
     assert fit.params == kept(kind)["params"]
     data = DOSED[0] if kind == "difference" else CASES[kind][0]
-    assert fit.validate(data).rmse == pytest.approx(fit.rmse, rel=0.1)
+    # Such a file does not know its record again, so the first samples are a warm-up.
+    assert fit.validate(data).rmse < 1.1 * fit.rmse
+    if kind == "narx":
+        assert np.sqrt(np.mean((fit.simulate(data) - data.y) ** 2)) == pytest.approx(fit.rmse)
 
 
 def test_what_needs_the_data_says_so():

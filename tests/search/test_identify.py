@@ -124,6 +124,7 @@ def test_mistake_is_named(data, options, cause):
 
 def test_river_canning(records):
     data = fr.read(records / "canning/canning.csv", inputs="effective_rainfall", outputs="flow")
-    result = fr.identify(data[:365])
+    assert fr.identify(data[:365]).best.validate(data[365:]).rt2 > 0.91
+    result = fr.identify(data[:365], plain=True)
     assert chosen(result)[0] in (2, 3)
     assert result.best.validate(data[365:]).rt2 >= 0.91

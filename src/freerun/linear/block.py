@@ -145,6 +145,9 @@ class Block:
             decision = with_disturbances(request, self.rules, self.trend, [found, *minima[1:]])
         if decision.fitted is not found:
             found, notes, rivals = decision.fitted, decision.fitted.notes, ()
+            if found.problem.structure.anchored:
+                # Its noise was fitted with the plant held, which under feedback is not enough.
+                found = Found(found.problem.released(), found.solution)
             found = found.finished(request.max_iterations)
         if decision.fed_back:
             notes += (feedback_note([request.naming.inputs[i] for i in decision.fed_back]),)
@@ -224,7 +227,7 @@ def _released(outcome: Outcome) -> Outcome:
     found = outcome.found
     if found.problem.held_noise is None:
         return outcome
-    problem = replace(found.problem, noise_is_free=True, held_noise=None)
+    problem = found.problem.released()
     local = problem.linearise(found.theta)
     if not math.isfinite(local.cost):
         return outcome

@@ -37,6 +37,8 @@ def by_name(block: Block, problem: Problem, theta: Array) -> Outcome:
         problem, theta = colour.with_noise(problem, stable, orders)
     if method == "oe":
         # A search or a start that is unstable says that the plant is.
+        if grows and not request.knowledge.start:
+            theta = methods.srivc(problem, theta, FIRST_ITERATIONS, FIRST_SETTLED).theta
         if request.stable or (request.stable is None and not (grows or problem.growth(theta) > 0)):
             problem, theta = problem.altered(growth="stable"), mirrored(problem, theta)
         elif not problem.can_run(theta):

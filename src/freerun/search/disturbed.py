@@ -12,7 +12,7 @@ from freerun.numerics.polynomials import from_roots, roots_of
 from freerun.search.candidates import Field
 from freerun.search.neighbours import Space, guesses_of
 from freerun.stats.account import price_of_trend
-from freerun.stats.disturbance import Disturbance, allow_for_disturbances, is_slow
+from freerun.stats.disturbance import Disturbance, allow_for_disturbances, has_trend, is_slow
 from freerun.stats.linearised import View
 
 # The structures for a problem, given whether they may have feedthrough.
@@ -28,18 +28,20 @@ def disturbed_field(
     So its disturbance comes with it.
     """
     problem, found = field.problem, field.best.found
+    engine = _Engine(explore, space)
     if field.best.is_exact:
         return field, None
     if trend is None and found.problem.has_slow_pole(found.theta):
         # That pole may only be drawing a straight line.
         other = explore(problem.under(replace(problem.structure.rule, trend=True)), True)
-        if other.best.bic + price_of_trend(problem.count) < field.best.bic:
+        is_better = other.best.bic + price_of_trend(problem.count) < field.best.bic
+        if is_better and any(map(has_trend, engine.views(other))):
             field = other
     if found.problem.structure.anchored:
         trend = bool(trend)
     if not may_be_disturbed(field.best.found, noise, trend):
         return field, None
-    decision = allow_for_disturbances(field, _Engine(explore, space), noise=noise, trend=trend)
+    decision = allow_for_disturbances(field, engine, noise=noise, trend=trend)
     field, found = decision.fitted, decision.fitted.best.found
     structure = found.problem.structure
     if decision.is_explained or structure.growth != "stable":

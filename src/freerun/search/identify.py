@@ -149,16 +149,15 @@ def _explore(
         return field
 
     field = explored(problem)
-    if (
-        problem.structure.rule.has_states
-        and block.request.initial == "auto"
-        and _strays(field.best.found)
-    ):
+    is_open = problem.structure.rule.has_states and block.request.initial == "auto"
+    if strays := is_open and _strays(field.best.found):
         # Structures are compared without a prior, so one could win by a state that is absurd.
         problem = problem.under(replace(problem.structure.rule, initial="steady"))
         field = explored(problem)
     if loss != "squared":
         field = explored(problem.on(weighting_for(field.best.found, problem.runs, loss).runs))
+    if strays:
+        return field, None  # what that state explained would now pass for a disturbance
     return disturbed_field(field, explored, space, block.request.noise_is_open, block.trend)
 
 

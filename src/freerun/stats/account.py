@@ -91,6 +91,11 @@ class Account:
         return self._without_trend.deviance - self._plain.under(self._without_trend.noise).deviance
 
     @property
+    def is_sloped(self) -> bool:
+        """Whether a straight line is significant, whatever else might explain it."""
+        return self._is_telling and self._slope_gain > self._trend_price
+
+    @property
     def doubtful_slope(self) -> float:
         """As a `hidden_walk` that goes as far, weighed by the odds that the trend was misjudged."""
         if self._trend is not None or not self._is_telling or self._slope_gain < FAINT:

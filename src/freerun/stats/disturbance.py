@@ -150,9 +150,14 @@ def allow_for_disturbances(
             or _predicts_better(engine, fitted, best)
         ):
             return decided(fitted, tuple(sorted({i for each in outputs for i in each.fed_back})))
-    if trend is None and any(each.has_trend for each in outputs):
+    is_sure = any(each.has_trend for each in outputs)
+    # A drift may have bent the fit beyond what its linearisation shows, unless noise took it up.
+    if trend is None and (is_sure or (not noise and any(o.whole.is_sloped for o in outputs))):
         trended = engine.refit(best, Disturbance((WHITE_NOISE,) * len(free), True), search=True)
-        if _are_explained(outputs) or _predicts_better(engine, trended, best) is not False:
+        is_sure = is_sure or any(map(has_trend, engine.views(trended)))
+        if is_sure and (
+            _are_explained(outputs) or _predicts_better(engine, trended, best) is not False
+        ):
             return decided(trended)
     return decided(best)
 
@@ -293,7 +298,8 @@ class _Output:
         """Whether the linearised fit foresaw where the engine's own descent has ended."""
         lean, trials = self.samples.lean, [TREND] * self.samples.has_trend
         there = other.samples.view.regression().keeping(trials).under(lean.noise)
-        return abs(math.log(lean.squares / there.squares)) * lean.freedom < MOVED
+        is_alike = there.regression.restricted == lean.regression.restricted
+        return is_alike and abs(math.log(lean.squares / there.squares)) * lean.freedom < MOVED
 
 
 def _slowest(polynomial: Array) -> float:

@@ -18,6 +18,8 @@ EDGE = 1e-8
 BEYOND_CHANCE = 20.0
 # Errors are far smaller at this share of the other model's squares.
 FAR_BETTER = 0.25
+# The same for one-step errors, much of which is noise that no model removes.
+FAR_BETTER_ONE_STEP = 0.5
 
 
 def is_proven(
@@ -42,7 +44,7 @@ def is_proven(
     if not gain > BEYOND_CHANCE:
         return False
     if held_out is None:
-        return is_unrelated(growing) or math.exp(-gain / count) < FAR_BETTER
+        return is_unrelated(growing) or math.exp(-gain / count) < FAR_BETTER_ONE_STEP
     is_white = all(colour_score(each) < WHITE for each in growing)
     is_alone = is_white and is_unrelated(growing) and not is_unrelated(stable)
     return is_alone or held_out() < FAR_BETTER

@@ -94,11 +94,15 @@ class Problem:
         coloured = self.altered(noise=(ar, ma))
         return replace(coloured, noise_is_free=False, held_noise=np.concatenate(held))
 
+    def released(self) -> "Problem":
+        """The inverse of `holding`, with the same orders."""
+        return replace(self, noise_is_free=True, held_noise=None)
+
     def without_noise(self) -> "Problem":
         """The plant alone."""
         if not any(self.structure.noise):
             return self
-        return replace(self.altered(noise=(0, 0)), noise_is_free=True, held_noise=None)
+        return self.altered(noise=(0, 0)).released()
 
     def adopted(self, theta: Array) -> Array:
         """The plant of `theta`, which may have had another noise model."""

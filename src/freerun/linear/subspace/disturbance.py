@@ -9,12 +9,12 @@ from freerun.arrays import Array
 from freerun.linear.subspace.found import Found
 from freerun.linear.subspace.problem import Problem, Records, Terms
 from freerun.linear.subspace.search import begin, held_out, refine
-from freerun.stats.account import price_of_trend
 from freerun.stats.disturbance import (
     SUSPECT,
     Decision,
     Disturbance,
     allow_for_disturbances,
+    has_trend,
     is_slow,
     looks_coloured,
     slope_gain,
@@ -36,10 +36,9 @@ def with_disturbances(
     if trend is None and found.has_slow_pole:
         # That pole may only be drawing a straight line.
         other = engine.search(problem.records, replace(problem.terms, trend=True), found)
-        if not other.has_slow_pole and other.score < found.score + threshold(problem.form.outputs):
-            flat = begin(problem.records, replace(other.problem.terms, trend=False), other.spectrum)
-            if flat.score > other.score + price_of_trend(problem.count):
-                found = other
+        is_as_good = other.score < found.score + threshold(problem.form.outputs)
+        if is_as_good and not other.has_slow_pole and any(map(has_trend, engine.views(other))):
+            found = other
     is_open = (noise or trend is None) and not found.problem.terms.trend
     is_coloured = noise and any(map(looks_coloured, found.errors))
     if not (is_coloured or (is_open and _trend_gain(found) > SUSPECT)):
