@@ -72,15 +72,11 @@ class Account:
     @cached_property
     def has_trend(self) -> bool:
         """Significant, and not explained as well by a richer plant with as many more unknowns."""
-        if self._trend is not None or not self._is_telling:
+        if self._trend is not None or not self.is_sloped:
             return bool(self._trend)
         # Any stretch of a random walk has a slope, and looks tamer once that is taken out. So it is
         # judged under the noise that goes without it, unless it leaves none.
-        walk = self._without_trend
-        gain = self._slope_gain
-        if gain < FAINT or not _score(self._with_trend) + self._trend_price < _score(walk):
-            return False
-        if any(self._with_trend.orders) and not gain > self._trend_price:
+        if any(self._with_trend.orders) and not self._slope_gain > self._trend_price:
             return False
         with_trend, without = (self._score(*self._richest(flag)) for flag in (True, False))
         # Where no account leaves only noise, a significant slope may be any part of the misfit.
@@ -93,7 +89,9 @@ class Account:
     @property
     def is_sloped(self) -> bool:
         """Whether a straight line is significant, whatever else might explain it."""
-        return self._is_telling and self._slope_gain > self._trend_price
+        if not self._is_telling or self._slope_gain < FAINT:
+            return False
+        return _score(self._with_trend) + self._trend_price < _score(self._without_trend)
 
     @property
     def doubtful_slope(self) -> float:

@@ -12,13 +12,15 @@ from freerun.linear.cost.problem import Problem
 from freerun.linear.cost.structure import Rule
 from freerun.linear.search.instability import unstable_if_better
 from freerun.linear.search.minima import Search
-from freerun.linear.search.rules import Found, choose_rule, price_of
+from freerun.linear.search.modes import GONE
+from freerun.linear.search.rules import Found, choose_rule, evidence, price_of
 from freerun.linear.search.verdict import only_noise
 from freerun.linear.search.views import GLANCE, SEARCHED, approached, beginning, carried_over, views
 from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Solution
+from freerun.numerics.polynomials import roots_of
 from freerun.stats.disturbance import is_better_beyond_misfit
-from freerun.stats.significance import inflation, is_white_at_every_scale
+from freerun.stats.significance import inflation, is_white_at_every_scale, threshold
 
 # Candidates from the views that are refined on the whole record.
 FINALISTS, FINAL_TOLERANCE = 2, 1e-5
@@ -96,6 +98,7 @@ def _best_fit(problem: Problem, rules: Sequence[Rule], starts: Sequence[Array]) 
 
 def _ranked(found: Found, search: Search, rules: Sequence[Rule]) -> list[Found]:
     if not search.certain:
+        found = _without_spike_pole(found, search)
         found = unstable_if_better(found, search.unstable, rules)
         found = replace(found, rivals=_rivals(found, search))
     others = (Found(search.problem, Solution(each, 0, False)) for each in search.found[1:3])
@@ -129,6 +132,25 @@ def _second_look(search: Search, found: Found, rules: Sequence[Rule]) -> Found:
         other = Search(found.problem)
         other.offer(found.theta)
         found = other.improve(rounds=2).result
+    return found
+
+
+def _without_spike_pole(found: Found, search: Search) -> Found:
+    """Where a few errors are far larger than the rest, a pole too fast to be seen can fit those."""
+    problem = found.problem
+
+    def is_fast(theta: Array) -> bool:
+        rates = (-roots_of(theta[a]).real.min(initial=0.0) for a in problem.layout.a)
+        return max(rates) * problem.shortest_step > GONE
+
+    if problem.structure.discrete or found.is_exact or not is_fast(found.theta):
+        return found
+    squares = np.concatenate(found.errors) ** 2
+    spikiness = float(squares @ squares) * len(squares) / squares.sum() ** 2 / 3
+    for local in [each for each in search.found if not is_fast(each.point)][:3]:
+        other = Found(problem, problem.refine(local.point, 30, FINAL_TOLERANCE))
+        if evidence(other, found) < threshold(2) * (spikiness - 1) and not is_fast(other.theta):
+            return other
     return found
 
 
