@@ -1,10 +1,10 @@
 """How often `fit_equation` fits a noisy chaotic record with no start.
 
-A run counts when its gaps are closed and its cost is at most the true trajectory's. Noise is a
-share of each output's standard deviation.
+A run counts when its gaps are closed and its cost is within one noise variance of a descent that
+begins on the true trajectory. Noise is a share of each output's standard deviation.
 
-    python benchmarks/reliability_chaos.py [RUNS] [FIRST_SEED] [WORD]
-    python benchmarks/reliability_chaos.py long
+    python -m benchmarks.reliability_chaos [RUNS] [FIRST_SEED] [WORD]
+    python -m benchmarks.reliability_chaos long
 """
 
 import resource
@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import freerun as fr
+from benchmarks.best_known import is_found
 
 LORENZ = "x' = sigma*(y - x); y' = x*(rho - z) - y; z' = x*y - beta*z"
 
@@ -30,10 +31,20 @@ class System:
     missing: float = 0.0  # the share of measurements
 
     def trajectory(self, rng, samples):
-        """On the attractor, from a random state."""
+        """The outputs on the attractor, from a random state."""
+        return self.run(self.settled(rng), samples)
+
+    def settled(self, rng):
+        """A state on the attractor."""
+        states = fr.Equation(self.text, self.truth).dynamics.states
+        model = fr.Equation(self.text, self.truth, outputs=list(dict(states)))
+        t = self.dt * np.arange(500 + len(states))
+        signals = model.simulate(t=t, initial=rng.uniform(0.1, 0.4, len(states)))[500:]
+        return [signals[sample, model.outputs.index(name)] for name, sample in states]
+
+    def run(self, state, samples):
         model = fr.Equation(self.text, self.truth, outputs=self.outputs)
-        state = rng.uniform(0.1, 0.4, len(model.dynamics.states))
-        return model.simulate(t=self.dt * np.arange(samples + 500), initial=state)[500:]
+        return model.simulate(np.empty((samples, 0)), dt=self.dt, initial=state)
 
 
 def lorenz(*outputs):
@@ -73,7 +84,8 @@ CASES = {
 def trial(system, share, seed, samples=None):
     """Whether the run counts, the share of 95% intervals that cover, and the fit's seconds."""
     rng = np.random.default_rng(seed)
-    clean = system.trajectory(rng, samples or system.samples)
+    state = system.settled(rng)
+    clean = system.run(state, samples or system.samples)
     noise = share * clean.std(axis=0) * rng.standard_normal(clean.shape)
     noise[rng.random(clean.shape) < system.missing] = np.nan
     record = fr.Data(clean + noise, dt=system.dt, outputs=system.outputs)
@@ -81,7 +93,7 @@ def trial(system, share, seed, samples=None):
     with warnings.catch_warnings(action="ignore", category=fr.FitWarning):
         fit = fr.fit_equation(record, system.text)
     seconds = time.perf_counter() - began
-    found = fit.details["gap"] < 1e-8 and np.nansum(fit.residuals**2) <= np.nansum(noise**2)
+    found = is_found(fit, system.truth, state, chaos=clean)
     covered = [abs(fit.params[k] - v) < 1.96 * fit.stderr[k] for k, v in system.truth.items()]
     return found, np.mean(covered), seconds
 
@@ -96,7 +108,7 @@ def long_records():
         print(f"{samples:>9} {found!s:>6} {seconds:>8.2f} {peak:>8.0f}", flush=True)
 
 
-def main(runs="100", first="1000", word=""):
+def main(runs="100", first="20000", word=""):
     if runs == "long":
         long_records()
         return

@@ -1,9 +1,10 @@
-"""How often `fit_equation` reaches the true cost of textbook models with no start.
+"""How often `fit_equation` finds the best minimum known of textbook models with no start.
 
 Parameters are in their natural units, and each run moves them by up to a quarter. Each output
 has white noise of 5% of its standard deviation. Nothing but the formula is given to the fit.
+A run counts when its cost is within one noise variance of a descent that begins at the truth.
 
-    python benchmarks/reliability_equations.py [RUNS] [FIRST_SEED] [WORD]
+    python -m benchmarks.reliability_equations [RUNS] [FIRST_SEED] [WORD]
 """
 
 import sys
@@ -15,6 +16,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 import freerun as fr
+from benchmarks.best_known import is_found
 
 NOISE, VARIATION = 0.05, 1.25
 
@@ -165,7 +167,7 @@ for unequal in ("Robertson (stiff)", "RLC circuit"):
 
 
 def trial(model, seed):
-    """Whether the true cost was reached, the share of 95% intervals that cover, and the seconds."""
+    """Whether the run counts, the share of 95% intervals that cover, and the fit's seconds."""
     rng = np.random.default_rng(seed)
     truth = {name: value * VARIATION ** rng.uniform(-1, 1) for name, value in model.truth.items()}
     u = model.drive(rng, model.t) if model.drive else None
@@ -178,15 +180,14 @@ def trial(model, seed):
     with warnings.catch_warnings(action="ignore", category=fr.FitWarning):
         fit = fr.fit_equation(record, model.text, weights=model.weights)
     seconds = time.perf_counter() - began
-    weights = list(fit.details["weights"].values()) if model.weights else 1.0
-    cost, true_cost = (np.sum((weights * errors) ** 2) for errors in (fit.residuals, noise))
-    found = fit.details["gap"] < 1e-8 and cost <= true_cost
+    first_state = [model.initial.get(name, 0.0) for name in equation.dynamics.state_names]
+    found = is_found(fit, truth, first_state)
     judged = [name for name in truth if name not in model.mirrored]
     covered = [abs(fit.params[name] - truth[name]) < 1.96 * fit.stderr[name] for name in judged]
     return found, np.mean(covered), seconds
 
 
-def main(runs="40", first="1000", word=""):
+def main(runs="40", first="20000", word=""):
     print(f"{'model':<28} {'found':>8} {'covered':>8} {'median':>10}")
     for name, model in MODELS.items():
         if word in name:

@@ -1,6 +1,8 @@
 """How often `fit_narx` picks exactly the true terms, with white noise on the output.
 
-    python benchmarks/reliability_narx.py [RUNS [FIRST_SEED [WORD]]]
+It has found the model if its cost is also within one noise variance of a descent from the truth.
+
+    python -m benchmarks.reliability_narx [RUNS [FIRST_SEED [WORD]]]
 
 WORD keeps the cases whose name has it.
 """
@@ -14,6 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import freerun as fr
+from benchmarks.best_known import is_found
 
 PAPER = "y[n] = 0.5*y[n-1] + 0.8*u[n-2] + 1*u[n-1]^2 - 0.05*y[n-2]^2 + 0.5"
 BILINEAR = "y[n] = 1.2*y[n-1] - 0.5*y[n-2] + 0.5*u[n-1] + 0.15*y[n-1]*u[n-1]"
@@ -55,18 +58,15 @@ CASES = (
 )
 
 
-def structure(text):
-    """Each equation's terms, without their coefficients."""
-    lines = [line.split(" = ") for line in text.strip().splitlines()]
-    return {
-        (left, *sorted(term.split("*")[1:]))
-        for left, right in lines
-        for term in re.split(" [-+] ", right)
-    }
+def coefficients(text):
+    """The coefficient of each equation's terms, as it is written."""
+    lines = [line.split(" = ") for line in text.strip().replace(" - ", " + -").splitlines()]
+    terms = [(left, *term.split("*")) for left, right in lines for term in right.split(" + ")]
+    return {(left, *sorted(factors)): value for left, value, *factors in terms}
 
 
 def record(case, seed):
-    """Inputs on which the true system diverges are drawn again."""
+    """The noisy record and its true outputs. Inputs that make it diverge are drawn again."""
     rng = np.random.default_rng(seed)
     inputs = sorted(set(re.findall(r"u\d?", case.text)))
     system = fr.Equation(case.text, {}, inputs=inputs)
@@ -78,23 +78,34 @@ def record(case, seed):
         y = system.simulate(u, initial=initial)
         if np.abs(y).max() < 100:
             break
-    y = y + y.std(axis=0) * 10 ** (-case.decibels / 20) * rng.standard_normal(y.shape)
-    y[rng.random(y.shape) < case.missing] = np.nan
-    return fr.Data(y, u)
+    noisy = y + y.std(axis=0) * 10 ** (-case.decibels / 20) * rng.standard_normal(y.shape)
+    noisy[rng.random(y.shape) < case.missing] = np.nan
+    return fr.Data(noisy, u), y
 
 
-def main(runs="100", first_seed="1000", word=""):
+def trial(case, seed):
+    """Whether the terms are the true ones, whether the model is found, and the fit's seconds."""
+    data, clean = record(case, seed)
+    began = time.perf_counter()
+    fit = fr.fit_narx(data, case.lags, case.degree)
+    seconds = time.perf_counter() - began
+    names, values = coefficients(fit.model.text), coefficients(case.text)
+    if names.keys() != values.keys():
+        return False, False, seconds
+    truth = {names[term]: float(value) for term, value in values.items()}
+    state = [clean[sample, data.outputs.index(name)] for name, sample in fit.model.dynamics.states]
+    return True, is_found(fit, truth, state, chaos=None if data.inputs else clean), seconds
+
+
+def main(runs="100", first_seed="20000", word=""):
     warnings.simplefilter("ignore", fr.FitWarning)
-    print(f"{'system':<20} {'lags':>4} {'degree':>6} {'exact':>9} {'median':>9}")
+    print(f"{'system':<20} {'lags':>4} {'degree':>6} {'exact':>9} {'found':>9} {'median':>9}")
     for case in (case for case in CASES if word in case.name):
-        exact, times = 0, []
-        for seed in range(int(first_seed), int(first_seed) + int(runs)):
-            data, began = record(case, seed), time.perf_counter()
-            fit = fr.fit_narx(data, case.lags, case.degree)
-            times.append(time.perf_counter() - began)
-            exact += structure(fit.model.text) == structure(case.text)
-        rate, median = f"{exact}/{runs}", f"{1e3 * np.median(times):.0f} ms"
-        print(f"{case.name:<20} {case.lags:>4} {case.degree:>6} {rate:>9} {median:>9}", flush=True)
+        trials = [trial(case, int(first_seed) + run) for run in range(int(runs))]
+        exact, found, seconds = np.transpose(trials)
+        rates = "".join(f"{each.sum():>6.0f}/{runs:<3}" for each in (exact, found))
+        median = f"{1e3 * np.median(seconds):>7.0f} ms"
+        print(f"{case.name:<20} {case.lags:>4} {case.degree:>6}{rates}{median}", flush=True)
 
 
 if __name__ == "__main__":
