@@ -23,6 +23,7 @@ from freerun.models.equation import Equation, check_text
 from freerun.models.formula.check import Channels
 from freerun.models.knowledge import Knowledge
 from freerun.models.opening import InitialRule, check_initial
+from freerun.numerics.gauss_newton import MAX_ITERATIONS
 from freerun.numerics.robust import LOSSES
 from freerun.results.fit import Fit, build_fit
 from freerun.shooting.cost.problem import Problem
@@ -65,6 +66,7 @@ def fit_equation(
     start, fixed, bounds: dicts by parameter name; a bound is `(low, high)`, None for open.
     initial: the first samples of the lagged signals. "estimate" (the default), "measured",
         "steady", "zero", or values such as `{"y": [0.1, 0.2]}`; a list gives one per record.
+    max_iterations: the most trial steps in any one descent, by default 200; 0 only evaluates `start`.
     """
     records = as_records(data)
     check_choice("method", method, METHODS)
@@ -77,11 +79,15 @@ def fit_equation(
     knowledge = check_knowledge(
         sharing.names, *(_for_each_record(each, sharing) for each in (start, fixed, bounds))
     )
-    if max_iterations is not None:
-        max_iterations = check_count("max_iterations", max_iterations, 0, MOST_ITERATIONS)
+    if max_iterations is None:
+        max_iterations = MAX_ITERATIONS
+    max_iterations = check_count("max_iterations", max_iterations, 0, MOST_ITERATIONS)
     reweigh = isinstance(weights, str) and weights == "auto"
     count = _segment_count(segments, method, records)
     price = _penalty(penalty, method)
+    if method == "auto" and knowledge.start and not max_iterations:
+        # A search that cannot descend would only set other guesses against the start.
+        method = "single" if count is None and price is None else "multiple"
     plan = Plan(method, count, knowledge.start, max_iterations, price, reweigh, loss)
     with closing(Meter(progress)) as meter:
         problem = Problem(

@@ -119,7 +119,7 @@ def noise_doubts(attempt: Attempt, plan: Plan) -> Iterator[str]:
     if attempt.is_exact or (attempt.is_white() and not attempt.shooting.is_joined):
         return
     predicted = fit_one_step(
-        Shooting(problem, predicting=True), attempt.end, plan.budget, START_TOLERANCE
+        Shooting(problem, predicting=True), attempt.end, plan.max_iterations, START_TOLERANCE
     )
     is_better = predicted.cost * math.exp(PREDICTION_GAIN / problem.count) < attempt.cost
     if is_better and predicted.is_white():

@@ -31,8 +31,8 @@ from freerun.shooting.uncertainty import assess
 def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     """Fit the formula `text`, whose compiled form is in `problem`."""
     rules, best = problem.rules, partial(choose_and_solve, plan=plan)
-    found = spun_up(problem, best, plan.budget) if plan.is_search else best(problem)
-    attempt = past_kinks(found, plan.budget)
+    found = spun_up(problem, best, plan.max_iterations) if plan.is_search else best(problem)
+    attempt = past_kinks(found, plan.max_iterations)
     if math.isinf(attempt.cost):
         advice = "more segments" if attempt.shooting.is_joined else 'method="multiple"'
         raise FitError(

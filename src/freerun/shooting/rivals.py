@@ -39,14 +39,15 @@ def rivals_of(attempt: Attempt, plan: Plan, cov: Array) -> Iterator[Rival]:
     is_plain = not attempt.shooting.is_joined and len(attempt.residuals) == 1
     if is_plain or plan.penalty is not None:
         return
-    if (bias := chaotic_bias(attempt, plan.budget)) is not None:
+    if (bias := chaotic_bias(attempt, plan.max_iterations)) is not None:
         yield Rival(
             bias,
             "noise on a chaotic record biases {}, which is more than chance does and does not "
             "shrink with more samples",
         )
-    if plan.budget is None:
-        yield from filter(None, (_periodic(attempt), _weighted(attempt, plan, cov)))
+    yield from filter(
+        None, (_periodic(attempt, plan.max_iterations), _weighted(attempt, plan, cov))
+    )
 
 
 def _weighted(attempt: Attempt, plan: Plan, cov: Array) -> Rival | None:
@@ -64,7 +65,7 @@ def _weighted(attempt: Attempt, plan: Plan, cov: Array) -> Rival | None:
     return _rival(attempt, weighted, doubt)
 
 
-def _periodic(attempt: Attempt) -> Rival | None:
+def _periodic(attempt: Attempt, trials: int) -> Rival | None:
     """A noisy cycle is fitted more closely by the chaos beside it. Its mean is free of noise."""
     problem = attempt.problem
     if problem.dynamics.is_continuous or not attempt.is_chaotic or attempt.is_exact:
@@ -78,7 +79,7 @@ def _periodic(attempt: Attempt) -> Rival | None:
         record.measuring(_mean_cycles(piece, period))
         for record, piece in zip(problem.records, pieces, strict=True)
     ]
-    cycle = shoot_segments(problem.altered(records=records), problem.length, attempt.end, None)
+    cycle = shoot_segments(problem.altered(records=records), problem.length, attempt.end, trials)
     doubt = (
         f"the record repeats every {period} sample(s) to within its noise, so the chaos in this "
         "fit may only follow the noise; if the system is periodic, that biases {}"

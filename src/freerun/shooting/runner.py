@@ -10,7 +10,7 @@ from freerun.data.record import Data
 from freerun.errors import DataError
 from freerun.models.equation import Equation
 from freerun.models.opening import InitialRule
-from freerun.numerics.gauss_newton import Bounds
+from freerun.numerics.gauss_newton import MAX_ITERATIONS, Bounds
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.search.spinup import spun_up
@@ -66,9 +66,9 @@ class EquationRunner:
             return start
 
         def fitted_on(each: Problem) -> Attempt:
-            return shoot_once(Shooting(each, predicting=predicting), start, None)
+            return shoot_once(Shooting(each, predicting=predicting), start, MAX_ITERATIONS)
 
-        return spun_up(known, fitted_on, None).end
+        return spun_up(known, fitted_on, MAX_ITERATIONS).end
 
     def _model_for(self, record: Data) -> Equation:
         missing = [name for name in self.constants if name not in record.constants]

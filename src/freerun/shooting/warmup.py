@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.numerics.gauss_newton import minimise
+from freerun.numerics.gauss_newton import MAX_ITERATIONS, minimise
 from freerun.shooting.cost.local import Local
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.solver.attempt import Attempt, Start
@@ -31,7 +31,7 @@ def warm_up(early: Shooting, whole: Shooting, start: Start, usual: Start) -> Sta
 
     The runs from `start`, and from where the fitted record began, show what sizes are `usual`.
     """
-    problem, plain = early.problem, shoot_once(early, start, None)
+    problem, plain = early.problem, shoot_once(early, start, MAX_ITERATIONS)
     sizes = np.abs(_range([whole.states(start.point), whole.states(usual.point)])).max(axis=0)
     per_size = problem.hidden_states[0] / np.where(sizes > 0, sizes, np.inf)
     stages = [Attempt(early, early.linearise(start.point), 0, True)]

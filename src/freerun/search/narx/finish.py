@@ -56,7 +56,7 @@ def finish(
         )
         if method == "single":
             problem = problem.begun_at(_first_states(finalist, dynamics), problem.free_states)
-        return estimate_equation(text, problem, Plan(method, None, start, None))
+        return estimate_equation(text, problem, Plan(method, None, start))
 
     try:
         best = refine(params, np.inf, method)

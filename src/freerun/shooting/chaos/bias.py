@@ -38,7 +38,7 @@ REFIT_STEPS = 3
 SHORTFALL = 1.5
 
 
-def chaotic_bias(attempt: Attempt, budget: int | None) -> Array | None:
+def chaotic_bias(attempt: Attempt, trials: int) -> Array | None:
     """By how much each parameter is likely to be too large, or None where that is no concern."""
     problem, penalty = attempt.problem, attempt.penalty
     if penalty is None or not attempt.converged:
@@ -64,7 +64,7 @@ def chaotic_bias(attempt: Attempt, budget: int | None) -> Array | None:
                 again, truth, penalty, attempt.cost / problem.count, is_final=False
             )
             start = truth if chosen is None else chosen[0]
-        refitted = _refit(again, start, penalty, budget)
+        refitted = _refit(again, start, penalty, trials)
         if refitted is None:
             return None
         total += refitted
@@ -84,7 +84,7 @@ def _head(attempt: Attempt) -> tuple[Shooting, Array, Array]:
     return shorter, point, attempt.outputs[kept]
 
 
-def _refit(shooting: Shooting, start: Array, penalty: Penalty, budget: int | None) -> Array | None:
+def _refit(shooting: Shooting, start: Array, penalty: Penalty, trials: int) -> Array | None:
     """The parameters, from a start on the right branches."""
     point, sizes = start, np.sqrt(shooting.problem.output_variance / penalty.unit)
     for _ in range(REFIT_STEPS):
@@ -95,7 +95,7 @@ def _refit(shooting: Shooting, start: Array, penalty: Penalty, budget: int | Non
         penalty = stiffened(pulled)
     if widest(local, sizes) <= NARROW_GAP:
         return shooting.split(point)[0]
-    closed = close_gaps(shooting, start, shooting.states(start), STRENGTHS[0], budget)
+    closed = close_gaps(shooting, start, shooting.states(start), STRENGTHS[0], trials)
     return closed.end.parameters if closed.converged else None
 
 

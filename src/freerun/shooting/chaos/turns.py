@@ -41,7 +41,7 @@ ABSORBED = 0.5
 LEAST_NOISE = 1e-10
 
 
-def follow_chaos(problem: Problem, start: Start, *, is_likely: bool) -> Attempt | None:
+def follow_chaos(problem: Problem, start: Start, trials: int, *, is_likely: bool) -> Attempt | None:
     """The fit with one sample a segment. None if the model is not chaotic along the data.
 
     Unless chaos `is_likely`, no kernel is compiled for the model's size before that is known.
@@ -56,24 +56,24 @@ def follow_chaos(problem: Problem, start: Start, *, is_likely: bool) -> Attempt 
     if not shooting.linearise(point, penalty).is_chaotic:
         return None
     shooting = shooting if is_likely else Shooting(problem, edges, unrolled=True)
-    return _by_turns(shooting, point, sizes, None)
+    return _by_turns(shooting, point, sizes, None, trials)
 
 
-def rebranch(attempt: Attempt) -> Attempt:
+def rebranch(attempt: Attempt, trials: int) -> Attempt:
     """Another attempt on the same segments, or this one if it had no choice of branches."""
     shooting, point = attempt.shooting, attempt.local.point
     sizes, unfolded = spread(shooting.states(point)), attempt if attempt.converged else None
-    return _by_turns(shooting, point, sizes, unfolded) or attempt
+    return _by_turns(shooting, point, sizes, unfolded, trials) or attempt
 
 
 def _by_turns(
-    shooting: Shooting, point: Array, sizes: Array, unfolded: Attempt | None
+    shooting: Shooting, point: Array, sizes: Array, unfolded: Attempt | None, trials: int
 ) -> Attempt | None:
     """`unfolded` is the answer if there are no folds."""
     problem = shooting.problem
     unit, curvature = problem.output_variance / sizes**2, curvature_at(shooting, point, sizes)
     penalty = Penalty(FIRST_STRENGTH, unit, None, curvature)
-    found = descend(shooting, point, penalty, TRIALS, ROUGH_GAIN / problem.count)
+    found = descend(shooting, point, penalty, min(TRIALS, trials), ROUGH_GAIN / problem.count)
     stage, iterations = found.local, found.iterations
     for turn in range(MOST_TURNS):
         problem.meter.stage("choosing branches", turn, MOST_TURNS)
@@ -86,7 +86,7 @@ def _by_turns(
         if unfolded is not None and not (folds or turn):
             return replace(unfolded, folds=0)
         gain = LEAST_GAIN if turn else ROUGH_GAIN
-        found = descend(shooting, point, penalty, TRIALS, gain / problem.count)
+        found = descend(shooting, point, penalty, min(TRIALS, trials), gain / problem.count)
         stage, iterations = found.local, iterations + found.iterations
         if not math.isfinite(stage.cost):
             return None
@@ -95,7 +95,7 @@ def _by_turns(
             break
         if turn and _dearest_gap(stage, point, penalty) < SETTLED * noise:
             break
-    closed = _closed(shooting, stage.local, penalty, sizes)
+    closed = _closed(shooting, stage.local, penalty, sizes, trials)
     return replace(closed, iterations=iterations + closed.iterations, folds=folds)
 
 
@@ -107,14 +107,16 @@ def _dearest_gap(stage: Stage, since: Array, penalty: Penalty) -> float:
     return penalty.strength * float((gaps.reshape(len(slopes), -1) ** 2 * penalty.unit).max())
 
 
-def _closed(shooting: Shooting, local: Local, penalty: Penalty, sizes: Array) -> Attempt:
+def _closed(
+    shooting: Shooting, local: Local, penalty: Penalty, sizes: Array, trials: int
+) -> Attempt:
     pulled = replace(penalty, multipliers=penalty.strength * penalty.unit * local.gaps)
     closed = close_by_newton(
-        shooting, local.point, pulled, sizes, NEWTON_STEPS, shooting.problem.tolerance
+        shooting, local.point, pulled, sizes, min(NEWTON_STEPS, trials), shooting.problem.tolerance
     )
     if closed.converged:
         return closed
-    return close_gaps(shooting, local.point, shooting.states(local.point), penalty.strength, None)
+    return close_gaps(shooting, local.point, shooting.states(local.point), penalty.strength, trials)
 
 
 def on_branches(

@@ -55,7 +55,11 @@ def _holding(records: Sequence[Data], holds: Sequence[str]) -> list[Data]:
 
 
 def _refit(problem: Problem, attempt: Attempt, plan: Plan) -> Attempt:
-    return resume(problem, attempt, plan.budget) if plan.penalty is None else solve(problem, plan)
+    return (
+        resume(problem, attempt, plan.max_iterations)
+        if plan.penalty is None
+        else solve(problem, plan)
+    )
 
 
 def _is_clearly_better(ramped: Attempt, held: Attempt) -> bool:

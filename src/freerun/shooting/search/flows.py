@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from freerun.numerics.gauss_newton import TOLERANCE
+from freerun.numerics.gauss_newton import MAX_ITERATIONS, TOLERANCE
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.search.growth import is_aliased, segment_count
@@ -27,7 +27,7 @@ from freerun.shooting.search.smoothing import smoothed, time_scale
 from freerun.shooting.search.starts import SAME_COST, START_TOLERANCE, scaled_design
 from freerun.shooting.solver.attempt import GAP_CLOSED, MISFIT_CORRELATION, Attempt, Start
 from freerun.shooting.solver.coarse import COARSE_GAP, COARSE_TOLERANCE, coarse_error, polish
-from freerun.shooting.solver.joining import ROUGH_ITERATIONS
+from freerun.shooting.solver.joining import ROUGH_ITERATIONS, UNLIMITED
 from freerun.shooting.solver.multiple import as_single, resume, shoot_segments
 from freerun.shooting.solver.shortcut import shortcut
 from freerun.shooting.solver.single import APPROACH_TOLERANCE, approach, shoot_once
@@ -77,11 +77,11 @@ def search_flow(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
     level = Explorer(problem.altered(weights=np.nan_to_num(1 / sizes)), plan).search(given)
     attempts = []
     if level.cost < math.inf:
-        rough = resume(problem.coarsened(), level, plan.budget)
-        attempts.append(polish(problem, rough, plan.budget, ROUGH_ITERATIONS, tolerance))
+        rough = resume(problem.coarsened(), level, plan.max_iterations)
+        attempts.append(polish(problem, rough, plan.max_iterations, ROUGH_ITERATIONS, tolerance))
         # A flat valley can lead to where only the coarse integration has steps enough.
         if not attempts[0].cost <= CONTENDING * rough.cost + coarse_error(problem):
-            attempts.append(resume(problem, level, plan.budget))
+            attempts.append(resume(problem, level, plan.max_iterations))
     # Weights can move the best minimum elsewhere only if the model does not suit the data.
     if not (attempts and level.is_white(MISFIT_CORRELATION)):
         attempts.append(Explorer(problem, plan, tolerance).search(given))
@@ -135,10 +135,10 @@ class Explorer:
                 break
         if self._may_hide_rest(best):
             best = best_of([best, self._from_rest(best)])
-        if best.converged or math.isinf(best.cost) or self.plan.budget is not None:
+        if best.converged or math.isinf(best.cost):
             return best
         with self._full.work.limited(PATIENCE * self._steps):
-            return best_of([resume(self._full, best, None), best])
+            return best_of([resume(self._full, best, self.plan.max_iterations), best])
 
     def _may_hide_rest(self, best: Attempt) -> bool:
         """Whether a hidden state begins well away from zero, in a search that may go on."""
@@ -160,7 +160,7 @@ class Explorer:
         start = Start(best.end.parameters, np.where(is_hidden, 0.0, best.end.first_states))
         held = self._quick.begun_at(start.first_states, self._full.free_states & ~is_hidden)
         with self._one_descent():
-            rested = approach(Shooting(held), start, self.plan.budget, APPROACH_TOLERANCE)
+            rested = approach(Shooting(held), start, self.plan.max_iterations, APPROACH_TOLERANCE)
         return self._whole(rested.end)
 
     @property
@@ -213,11 +213,11 @@ class Explorer:
     def _from_given(self, given: Start) -> Iterator[Attempt]:
         if short := self._shortcut(given):
             yield short
-        coarse, budget = self._full.coarsened(), self.plan.budget
+        coarse, trials = self._full.coarsened(), self.plan.max_iterations
         if self.plan.segments is None:
             with self._full.work.limited(self._steps):
-                rough = shoot_once(Shooting(coarse), given, budget, COARSE_TOLERANCE)
-            yield self._finished(rough, None)
+                rough = shoot_once(Shooting(coarse), given, trials, COARSE_TOLERANCE)
+            yield self._finished(rough, UNLIMITED)
         # The short way is multiple shooting already, which must not vouch for a minimum twice.
         if not short:
             yield self._in_segments(coarse, given)
@@ -246,7 +246,7 @@ class Explorer:
         for start in map(self._opened, starts):
             with self._one_descent():
                 for predictor in self._predictors:
-                    fit = approach(predictor, start, None, START_TOLERANCE)
+                    fit = approach(predictor, start, MAX_ITERATIONS, START_TOLERANCE)
                     start = fit.end
             fits.append(fit)
         for fit in sorted(fits, key=lambda fit: fit.cost):
@@ -264,43 +264,40 @@ class Explorer:
         return Start(start.parameters, states)
 
     def _shortcut(self, start: Start) -> Attempt | None:
-        if (
-            not is_seen(self._full)
-            or self.plan.segments is not None
-            or self.plan.budget is not None
-        ):
+        if not is_seen(self._full) or self.plan.segments is not None:
             return None
         with self._one_descent():
-            return shortcut(self._full, start, self._tolerance)
+            return shortcut(self._full, start, self.plan.max_iterations, self._tolerance)
 
     def _whole(self, start: Start) -> Attempt:
         with self._one_descent():
-            rough = approach(Shooting(self._quick), start, self.plan.budget, COARSE_TOLERANCE)
+            rough = approach(
+                Shooting(self._quick), start, self.plan.max_iterations, COARSE_TOLERANCE
+            )
         return self._finished(rough, ROUGH_ITERATIONS if rough.converged else LAST_TRIALS)
 
     def _in_segments(self, coarse: Problem, start: Start) -> Attempt:
-        budget, chosen = self.plan.budget, self.plan.segments
+        trials, chosen = self.plan.max_iterations, self.plan.segments
         with self._one_descent():
             if chosen:
-                return shoot_segments(self._full, chosen, start, budget, self._ceiling)
-            trials = JOINING_TRIALS if budget is None else budget
+                return shoot_segments(self._full, chosen, start, trials, self._ceiling)
             segments = segment_count(coarse, start)
-            rough = shoot_segments(coarse, segments, start, trials, self._ceiling)
+            rough = shoot_segments(coarse, segments, start, trials, self._ceiling, JOINING_TRIALS)
             if rough.gap > COARSE_GAP:
-                rough = as_single(rough, budget)
+                rough = as_single(rough, trials)
         is_near = rough.gap <= COARSE_GAP if rough.shooting.is_joined else rough.converged
         ended = self._finished(rough, JOINING_TRIALS if is_near else LAST_TRIALS)
         if ended is rough or not ended.shooting.is_joined:
             return ended
         # Only now, since a single run would magnify the errors of the coarse integration.
         with self._one_descent():
-            return as_single(ended, budget)
+            return as_single(ended, trials)
 
-    def _finished(self, rough: Attempt, trials: int | None) -> Attempt:
+    def _finished(self, rough: Attempt, total: int) -> Attempt:
         """On the true tolerance, unless it is beaten already."""
         reach = CONTENDING * self._best_cost + coarse_error(self._full)
         is_beaten = rough.cost > reach or (rough.gap > COARSE_GAP and reach < math.inf)
         if is_beaten:
             return rough
         with self._one_descent():
-            return polish(self._full, rough, self.plan.budget, trials, self._tolerance)
+            return polish(self._full, rough, self.plan.max_iterations, total, self._tolerance)

@@ -51,10 +51,10 @@ def search_map(problem: Problem, plan: Plan, given: Start | None) -> Attempt:
         for done, parameters in enumerate(design(problem)):
             problem.meter.stage("searching", done, DESIGN_SIZE)
             attempts.append(
-                shoot_once(single, Start(parameters, problem.first_states), plan.budget)
+                shoot_once(single, Start(parameters, problem.first_states), plan.max_iterations)
             )
         for start in scaled_starts(problem):
-            attempts.append(approach(single, start, plan.budget, TOLERANCE))
+            attempts.append(approach(single, start, plan.max_iterations, TOLERANCE))
     return best_of(attempts)
 
 
@@ -86,12 +86,12 @@ def _attempts(problem: Problem, starts: list[Start], usual: float, plan: Plan) -
             if rank < SEGMENTED_STARTS and (run.is_sensitive or run.cost > LOST * usual):
                 found = followed(problem, start, plan, is_likely=run.is_sensitive)
                 if found is not None:
-                    yield found if found.local.is_chaotic else as_single(found, plan.budget)
-            yield finish(single, start, plan.budget, problem.tolerance)
+                    yield found if found.local.is_chaotic else as_single(found, plan.max_iterations)
+            yield finish(single, start, plan.max_iterations, problem.tolerance)
         if rank < SEGMENTED_STARTS and problem.dynamics.states:
             for attempt in segmented(problem, start, plan):
                 is_fine = attempt.shooting.segments == problem.length
                 chosen = on_best_branches(attempt, plan) if is_fine else attempt
-                yield as_single(chosen, plan.budget) if plan.segments is None else chosen
+                yield as_single(chosen, plan.max_iterations) if plan.segments is None else chosen
         elif plan.segments is not None:
             yield from segmented(problem, start, plan)

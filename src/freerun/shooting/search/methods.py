@@ -28,17 +28,17 @@ def solve(problem: Problem, plan: Plan) -> Attempt:
     if plan.start:
         start = _given(problem, plan)
     elif plan.method == "one-step" and not problem.dynamics.is_continuous:
-        return one_step_fits(problem, plan.budget, TOLERANCE)[0]
+        return one_step_fits(problem, plan.max_iterations, TOLERANCE)[0]
     else:
         start = _first_estimate(problem, plan)
     if plan.penalty is not None:
         segments = plan.segments or problem.length
-        return shoot_penalised(problem, segments, start, plan.budget, plan.penalty)
+        return shoot_penalised(problem, segments, start, plan.max_iterations, plan.penalty)
     if plan.method == "multiple":
         return on_best_branches(best_of(list(segmented(problem, start, plan))), plan)
     if plan.method == "single":
-        return shoot_from_rest(Shooting(problem), start, plan.budget)
-    return shoot_once(Shooting(problem, predicting=True), start, plan.budget)
+        return shoot_from_rest(Shooting(problem), start, plan.max_iterations)
+    return shoot_once(Shooting(problem, predicting=True), start, plan.max_iterations)
 
 
 def _first_estimate(problem: Problem, plan: Plan) -> Start:
@@ -69,12 +69,14 @@ def _search_then_finish(problem: Problem, plan: Plan) -> Attempt:
 def _extended(problem: Problem, found: Attempt, plan: Plan) -> Attempt:
     """The fit to whole records, by the method that was best on their first samples."""
     if not found.shooting.is_joined:
-        return finish(Shooting(problem), found.end, plan.budget, LONG_PRECISION**2 / problem.count)
+        return finish(
+            Shooting(problem), found.end, plan.max_iterations, LONG_PRECISION**2 / problem.count
+        )
     segments = found.shooting.segments * problem.length // found.problem.length
     is_chaos = found.folds is not None and segments == problem.length
     if is_chaos and (chaotic := followed(problem, found.end, plan, is_likely=True)):
         return chaotic
-    return on_best_branches(shoot_segments(problem, segments, found.end, plan.budget), plan)
+    return on_best_branches(shoot_segments(problem, segments, found.end, plan.max_iterations), plan)
 
 
 def _search(problem: Problem, plan: Plan) -> Attempt:

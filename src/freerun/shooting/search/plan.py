@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from freerun.numerics.gauss_newton import MAX_ITERATIONS
+
 METHODS = ("auto", "one-step", "single", "multiple")
 
 
@@ -13,7 +15,7 @@ class Plan:
     method: str
     segments: int | None
     start: Mapping[str, float]
-    budget: int | None
+    max_iterations: int = MAX_ITERATIONS  # the trials of one descent
     penalty: float | None = None  # a fixed price on gaps, which are then left open
     reweigh: bool = False  # whether each output's weight is estimated from its noise
     loss: str = "squared"

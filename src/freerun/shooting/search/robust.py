@@ -23,7 +23,7 @@ def robustly(attempt: Attempt, plan: Plan) -> tuple[Attempt, float]:
         return np.column_stack([robust_factors([each], plan.loss)[0] for each in errors(fitted).T])
 
     def refit(fitted: Attempt, trust: Array) -> Attempt:
-        following = resume(plain.altered(trust=trust), fitted, plan.budget)
+        following = resume(plain.altered(trust=trust), fitted, plan.max_iterations)
         return following if following.cost < math.inf else fitted
 
     settled = [reweigh(attempt, factors, refit)]

@@ -22,21 +22,21 @@ def segmented(problem: Problem, start: Start, plan: Plan) -> Iterator[Attempt]:
     if problem.dynamics.is_continuous and plan.segments is None:
         automatic[1:] = {segment_count(problem, start)} - {automatic[0]}
     for segments in automatic if plan.segments is None else [plan.segments]:
-        yield shoot_segments(problem, segments, start, plan.budget)
+        yield shoot_segments(problem, segments, start, plan.max_iterations)
 
 
 def on_best_branches(attempt: Attempt, plan: Plan) -> Attempt:
     """The attempt, on better branches if it is chaotic and there are any."""
-    if plan.budget is not None or attempt.folds is not None or not attempt.is_chaotic:
+    if not plan.max_iterations or attempt.folds is not None or not attempt.is_chaotic:
         return attempt
     if attempt.local.is_sensitive or (attempt.is_exact and attempt.converged):
         return attempt
-    other = rebranch(attempt)
+    other = rebranch(attempt, plan.max_iterations)
     return best_of([replace(attempt, folds=other.folds), other])
 
 
 def followed(problem: Problem, start: Start, plan: Plan, *, is_likely: bool) -> Attempt | None:
-    """`follow_chaos`, where the plan and the model allow it."""
-    if plan.budget is not None or problem.dynamics.is_continuous:
+    """`follow_chaos`, where the model allows it."""
+    if problem.dynamics.is_continuous:
         return None
-    return follow_chaos(problem, start, is_likely=is_likely)
+    return follow_chaos(problem, start, plan.max_iterations, is_likely=is_likely)

@@ -18,7 +18,7 @@ from freerun.shooting.solver.multiple import resume
 REMEMBERED = 2.0
 
 
-def spun_up(problem: Problem, solve: Callable[[Problem], Attempt], budget: int | None) -> Attempt:
+def spun_up(problem: Problem, solve: Callable[[Problem], Attempt], trials: int) -> Attempt:
     """What `solve` finds, but with first states that stay within reason."""
     if not problem.dynamics.inputs or problem.count > problem.samples.measured.size - SHORT_LEAD:
         return solve(problem)
@@ -28,7 +28,7 @@ def spun_up(problem: Problem, solve: Callable[[Problem], Attempt], budget: int |
     held = solve(_held(problem, leads))
     if math.isinf(held.cost):
         return solve(problem)
-    free = [resume(held.problem.altered(rules=problem.rules), held, budget)]
+    free = [resume(held.problem.altered(rules=problem.rules), held, trials)]
     if REMEMBERED * free[0].cost < held.cost:
         free.append(solve(problem))
     for attempt in sorted(free, key=lambda each: each.cost):

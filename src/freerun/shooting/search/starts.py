@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from freerun.arrays import Array
-from freerun.numerics.gauss_newton import Bounds
+from freerun.numerics.gauss_newton import MAX_ITERATIONS, Bounds
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.search.magnitudes import balance
@@ -114,21 +114,21 @@ def _within(values: Array, lower: Array, upper: Array, share: Array | float) -> 
 
 
 def one_step_fits(
-    problem: Problem, budget: int | None = None, tolerance: float = START_TOLERANCE
+    problem: Problem, trials: int = MAX_ITERATIONS, tolerance: float = START_TOLERANCE
 ) -> list[Attempt]:
     """The distinct minima of the one-step error, best first."""
     predictor = Shooting(problem, predicting=True)
     fit_from = fit_one_step if tolerance >= START_TOLERANCE else shoot_once
     fits = []
     for parameters in design(problem):
-        fits.append(fit_from(predictor, Start(parameters, problem.first_states), budget, tolerance))
+        fits.append(fit_from(predictor, Start(parameters, problem.first_states), trials, tolerance))
         if problem.is_regression:
             return fits
         if fits[-1].cost <= problem.floor:
             break
     else:
         for start in scaled_starts(problem):
-            fits.append(approach(predictor, start, budget, tolerance))
+            fits.append(approach(predictor, start, trials, tolerance))
     distinct: list[Attempt] = []
     for fit in fits:
         if not any(math.isclose(fit.cost, seen.cost, rel_tol=SAME_COST) for seen in distinct):

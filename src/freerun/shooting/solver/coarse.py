@@ -28,27 +28,25 @@ def coarse_error(problem: Problem) -> float:
     return COARSE_ERROR * problem.output_variance * problem.count
 
 
-def polish(
-    problem: Problem, rough: Attempt, budget: int | None, trials: int | None, tolerance: float
-) -> Attempt:
-    """Carry a coarse attempt to the problem's own minimum, in `trials` or the rest of `budget`."""
-    left = trials if budget is None else budget - rough.iterations
+def polish(problem: Problem, rough: Attempt, trials: int, total: int, tolerance: float) -> Attempt:
+    """Carry a coarse attempt to the problem's own minimum: `trials` a descent, `total` in all."""
     if rough.shooting.is_joined:
-        ended = close_coarse(problem, rough) if rough.gap <= COARSE_GAP and budget is None else None
-        ended = ended or resume(problem, rough, left)
+        ended = close_coarse(problem, rough, trials) if rough.gap <= COARSE_GAP else None
+        ended = ended or resume(problem, rough, trials, total)
     else:
-        start = _step_on(rough) if budget is None else rough.end
-        ended = shoot_once(Shooting(problem), start, left, tolerance)
+        ended = shoot_once(Shooting(problem), _step_on(rough), min(trials, total), tolerance)
     return ended.after(rough.iterations)
 
 
-def close_coarse(problem: Problem, near: Attempt) -> Attempt | None:
+def close_coarse(problem: Problem, near: Attempt, trials: int) -> Attempt | None:
     """Segments that were nearly joined, closed by Newton's method on the problem itself."""
     if near.penalty is None:
         return None
     shooting, point = Shooting(problem, near.shooting.edges), near.local.point
     sizes = spread(shooting.split(point)[1])
-    ended = close_by_newton(shooting, point, near.penalty, sizes, NEWTON_STEPS, TOLERANCE)
+    ended = close_by_newton(
+        shooting, point, near.penalty, sizes, min(NEWTON_STEPS, trials), TOLERANCE
+    )
     return ended if ended.converged else None
 
 

@@ -8,6 +8,7 @@ the stages carry on.
 """
 
 import math
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,6 @@ from freerun.arrays import Array, Mask
 from freerun.numerics.gauss_newton import (
     FIRST_DAMPING,
     LEAST_DAMPING,
-    MAX_ITERATIONS,
     NONE_HELD,
     TOLERANCE,
     Solution,
@@ -45,6 +45,8 @@ CLOSED_STRENGTH = 1e12
 # Newton's method has gone astray after so many steps, or if it widens the gaps so many times.
 # A node beside a fold, which a long record always has, widens its gap tenfold and then recovers.
 NEWTON_STEPS, ASTRAY = 15, 100.0
+
+UNLIMITED = sys.maxsize
 
 
 def seed_nodes(shooting: Shooting, start: Start) -> tuple[Array, Array]:
@@ -126,10 +128,15 @@ def close_gaps(
     point: Array,
     path: Array,
     strength: float,
-    budget: int | None,
+    trials: int,
     ceiling: float = math.inf,
+    total: int = UNLIMITED,
 ) -> Attempt:
-    """The stages, from a penalty of `strength` on."""
+    """The stages, from a penalty of `strength` on.
+
+    Each is a descent of at most `trials`, and one that runs out of them is the last. Together they
+    take at most `total`. Closing the gaps raises the cost, so they also end above `ceiling`.
+    """
     problem = shooting.problem
     multipliers = np.zeros((shooting.segments, path.shape[1]))
     gap, iterations, sizes = math.inf, 0, spread(path)
@@ -141,10 +148,9 @@ def close_gaps(
         )
         penalty = Penalty(strength, problem.output_variance / sizes**2, multipliers, curvature)
         is_rough = gap > ROUGH_GAP
-        trials = ROUGH_ITERATIONS if is_rough else MAX_ITERATIONS
-        trials = trials if budget is None else min(trials, budget - iterations)
+        allowed = min(ROUGH_ITERATIONS if is_rough else trials, trials, total - iterations)
         tolerance = ROUGH_TOLERANCE if is_rough else TOLERANCE
-        solution = descend(shooting, point, penalty, trials, tolerance)
+        solution = descend(shooting, point, penalty, allowed, tolerance)
         local, iterations = solution.local.local, iterations + solution.iterations
         if not math.isfinite(local.cost):
             return Attempt(shooting, local, iterations, False, math.inf, penalty)
@@ -152,13 +158,14 @@ def close_gaps(
         if was_wide:
             sizes = np.nan_to_num(spread(shooting.states(point)), nan=1.0)
         gap = widest(local, sizes)
-        is_spent = strength > MOST_STRENGTH or iterations == budget or local.misfit > ceiling
+        ran_out = iterations == total or (solution.iterations == trials and not solution.converged)
+        is_spent = strength > MOST_STRENGTH or ran_out or local.misfit > ceiling
         if (gap <= GAP_TARGET and not is_rough) or is_spent or problem.work.is_spent:
             converged = solution.converged and gap <= GAP_CLOSED
             return Attempt(shooting, local, iterations, converged, gap, penalty)
         multipliers = multipliers + strength * penalty.unit * local.gaps
         if was_wide and gap <= NARROW_GAP and solution.converged:
-            steps = NEWTON_STEPS if budget is None else min(NEWTON_STEPS, budget - iterations)
+            steps = min(NEWTON_STEPS, trials, total - iterations)
             penalty = replace(penalty, multipliers=multipliers)
             closed = close_by_newton(shooting, point, penalty, sizes, steps, TOLERANCE)
             if closed.converged:

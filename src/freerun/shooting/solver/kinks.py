@@ -7,7 +7,7 @@ crease and stall there, although the cost falls again beyond it. So the fit hops
 import math
 from dataclasses import replace
 
-from freerun.numerics.gauss_newton import MAX_ITERATIONS, NONE_HELD, minimise
+from freerun.numerics.gauss_newton import NONE_HELD, minimise
 from freerun.shooting.solver.attempt import Attempt
 
 # Hops are these multiples of the undamped step, each followed by so many trials.
@@ -16,17 +16,19 @@ HOPS, TRIALS = (1.0, 0.25), 25
 WORTHWHILE, MOST_ROUNDS = 1e-3, 8
 
 
-def past_kinks(attempt: Attempt, budget: int | None) -> Attempt:
+def past_kinks(attempt: Attempt, trials: int) -> Attempt:
     """A stalled single-shooting fit, converged if no hop finds a clearly lower cost."""
     shooting, problem = attempt.shooting, attempt.problem
-    stalled = not attempt.converged and attempt.iterations < MAX_ITERATIONS and budget is None
+    stalled = not attempt.converged and attempt.iterations < trials
     if not stalled or shooting.is_joined or attempt.local.is_sensitive:
         return attempt
     for _ in range(MOST_ROUNDS):
         step, _ = attempt.local.step(0.0, NONE_HELD)
         for share in HOPS:
             start = attempt.local.point + share * step
-            hop = minimise(shooting.linearise, start, problem.bounds, max_iterations=TRIALS)
+            hop = minimise(
+                shooting.linearise, start, problem.bounds, max_iterations=min(TRIALS, trials)
+            )
             if not math.isfinite(hop.local.cost):
                 return attempt  # a cliff, and not a crease
             if hop.local.cost < (1 - WORTHWHILE) * attempt.cost:

@@ -4,13 +4,20 @@ import math
 
 import numpy as np
 
-from freerun.numerics.gauss_newton import MAX_ITERATIONS, TOLERANCE
+from freerun.numerics.gauss_newton import TOLERANCE
 from freerun.shooting.cost.local import Penalty
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.cost.sizes import spread
 from freerun.shooting.solver.attempt import GAP_CLOSED, Attempt, Start
-from freerun.shooting.solver.joining import FIRST_STRENGTH, close_gaps, descend, seed_nodes, widest
+from freerun.shooting.solver.joining import (
+    FIRST_STRENGTH,
+    UNLIMITED,
+    close_gaps,
+    descend,
+    seed_nodes,
+    widest,
+)
 from freerun.shooting.solver.single import shoot_once
 
 # A plain run retraces joined segments if its cost is within this factor of theirs.
@@ -23,19 +30,23 @@ RESUMED_STRENGTH = 1e3
 
 
 def shoot_segments(
-    problem: Problem, segments: int, start: Start, budget: int | None, ceiling: float = math.inf
+    problem: Problem,
+    segments: int,
+    start: Start,
+    trials: int,
+    ceiling: float = math.inf,
+    total: int = UNLIMITED,
 ) -> Attempt:
-    """Multiple shooting, with the gaps closed. `budget` counts the trials of all stages.
-
-    Closing the gaps raises the cost, so the attempt is given up once that is above `ceiling`.
-    """
+    """Multiple shooting, with the gaps closed. The limits are those of `close_gaps`."""
     shooting = Shooting(problem, problem.divide(segments))
     if not shooting.is_joined:
-        return shoot_once(shooting, start, budget)
-    return close_gaps(shooting, *seed_nodes(shooting, start), FIRST_STRENGTH, budget, ceiling)
+        return shoot_once(shooting, start, trials)
+    return close_gaps(
+        shooting, *seed_nodes(shooting, start), FIRST_STRENGTH, trials, ceiling, total
+    )
 
 
-def as_single(attempt: Attempt, budget: int | None) -> Attempt:
+def as_single(attempt: Attempt, trials: int) -> Attempt:
     """The same trajectory as one segment, where a plain run can follow it."""
     single = Shooting(attempt.problem)
     local = single.linearise(attempt.end.point)
@@ -46,29 +57,28 @@ def as_single(attempt: Attempt, budget: int | None) -> Attempt:
         squares = local.chain.moments.diagonal(axis1=1, axis2=2)[:, : len(unit)]
         if (squares > RETRACEABLE**2 * single.problem.count * unit).any():
             return attempt
-    return attempt if local.is_sensitive else shoot_once(single, attempt.end, budget)
+    return attempt if local.is_sensitive else shoot_once(single, attempt.end, trials)
 
 
-def resume(problem: Problem, attempt: Attempt, budget: int | None) -> Attempt:
+def resume(problem: Problem, attempt: Attempt, trials: int, total: int = UNLIMITED) -> Attempt:
     """Carry an attempt over to the same samples under other weights, holds or tolerances."""
     before = attempt.shooting
     shooting = Shooting(problem, before.edges, predicting=before.predicting)
     if not shooting.is_joined:
-        return shoot_once(shooting, attempt.end, budget)
+        return shoot_once(shooting, attempt.end, trials)
     point = attempt.local.point
-    return close_gaps(shooting, point, before.states(point), RESUMED_STRENGTH, budget)
+    return close_gaps(shooting, point, before.states(point), RESUMED_STRENGTH, trials, total=total)
 
 
 def shoot_penalised(
-    problem: Problem, segments: int, start: Start, budget: int | None, strength: float
+    problem: Problem, segments: int, start: Start, trials: int, strength: float
 ) -> Attempt:
     """The paper's method: one fixed price on the squared gaps, in the states' own units."""
     shooting = Shooting(problem, problem.divide(segments))
     if not shooting.is_joined:
-        return shoot_once(shooting, start, budget)
+        return shoot_once(shooting, start, trials)
     point, path = seed_nodes(shooting, start)
     penalty = Penalty(strength, np.ones(path.shape[1]))
-    trials = MAX_ITERATIONS if budget is None else budget
     found = descend(shooting, point, penalty, trials, TOLERANCE)
     local, gap = found.local.local, math.inf
     if math.isfinite(local.cost):

@@ -36,24 +36,24 @@ NARROW = 0.03
 FOLLOWS = 2.0
 
 
-def shortcut(problem: Problem, start: Start, tolerance: float) -> Attempt | None:
+def shortcut(problem: Problem, start: Start, trials: int, tolerance: float) -> Attempt | None:
     """The minimum that full steps lead to, if they do so at once."""
     floor = coarse_error(problem)
-    near = _full_steps(problem, start, floor)
+    near = _full_steps(problem, start, min(MOST_STEPS, trials), floor)
     if near is None:
         return None
     single = Shooting(problem)
     run = single.linearise(near.end.point)
     if run.cost <= FOLLOWS * near.cost + floor and not run.is_sensitive:
-        ended = finish(single, near.end, None, tolerance)
-    elif joined := close_coarse(problem, near):
-        ended = as_single(joined, None)
+        ended = finish(single, near.end, trials, tolerance)
+    elif joined := close_coarse(problem, near, trials):
+        ended = as_single(joined, trials)
     else:
         return None
     return ended if ended.is_sound else None
 
 
-def _full_steps(problem: Problem, start: Start, floor: float) -> Attempt | None:
+def _full_steps(problem: Problem, start: Start, steps: int, floor: float) -> Attempt | None:
     """The attempt has the point after the last step, and the cost before it."""
     length = min(max(problem.length // SEGMENTS, 1), LONGEST)
     firsts = [np.arange(*ends, length) for ends in pairwise(problem.edges.tolist())]
@@ -64,7 +64,7 @@ def _full_steps(problem: Problem, start: Start, floor: float) -> Attempt | None:
     point = _at_measurements(shooting, start, outputs)
     unit = problem.output_variance / problem.output_spreads[outputs] ** 2
     weak, stiff = Penalty(WEAK, unit), Penalty(STIFF, unit)
-    for done in range(MOST_STEPS):
+    for done in range(steps):
         penalty = stiff if done else weak
         local = shooting.linearise(point, penalty)
         apart = (local.cost - local.misfit) / penalty.strength

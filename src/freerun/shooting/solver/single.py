@@ -8,7 +8,6 @@ import numpy as np
 from freerun.arrays import Array, Mask
 from freerun.numerics.gauss_newton import (
     LEAST_DAMPING,
-    MAX_ITERATIONS,
     NONE_HELD,
     TOLERANCE,
     Bounds,
@@ -35,26 +34,25 @@ APPROACH_DAMPING, APPROACH_TOLERANCE, LONGEST_STRIDE = 1e-2, 1e-3, 2.0
 
 
 def shoot_once(
-    shooting: Shooting, start: Start, budget: int | None, tolerance: float = TOLERANCE
+    shooting: Shooting, start: Start, trials: int, tolerance: float = TOLERANCE
 ) -> Attempt:
     """Single shooting, or the one-step fit if `shooting` predicts."""
-    attempt = _descend_once(shooting, start, budget, tolerance)
-    left = None if budget is None else budget - attempt.iterations
-    inside = _within_limits(attempt) if left is None or left > 0 else None
+    attempt = _descend_once(shooting, start, trials, tolerance)
+    inside = _within_limits(attempt) if trials else None
     if inside is None:
         return attempt
-    again = _descend_once(shooting, inside, left, tolerance)
+    again = _descend_once(shooting, inside, trials, tolerance)
     again = again.after(attempt.iterations)
     return again if again.cost < attempt.cost else attempt
 
 
-def finish(shooting: Shooting, start: Start, budget: int | None, tolerance: float) -> Attempt:
+def finish(shooting: Shooting, start: Start, trials: int, tolerance: float) -> Attempt:
     """`shoot_once`, whose last step needs a run but no slopes."""
     problem = shooting.problem
-    if budget is not None or problem.bounds is not None:
-        return shoot_once(shooting, start, budget, tolerance)
-    near = shoot_once(shooting, start, None, LINEAR_STEP**2 * tolerance)
-    if not near.converged:
+    if problem.bounds is not None:
+        return shoot_once(shooting, start, trials, tolerance)
+    near = shoot_once(shooting, start, trials, LINEAR_STEP**2 * tolerance)
+    if not near.converged or near.iterations == trials:
         return near
     ended = _stepped(shooting, near.local, near.iterations)
     predicted = near.cost - ended.cost
@@ -66,21 +64,19 @@ def finish(shooting: Shooting, start: Start, budget: int | None, tolerance: floa
     is_near = left <= LEFT_OVER**2 * tolerance * near.cost and near.iterations <= QUICK
     if cost < near.cost and is_near:
         return ended
-    again = shoot_once(shooting, (ended if cost < near.cost else near).end, None, tolerance)
+    again = shoot_once(shooting, (ended if cost < near.cost else near).end, trials, tolerance)
     return again.after(near.iterations)
 
 
-def fit_one_step(
-    predictor: Shooting, start: Start, budget: int | None, tolerance: float
-) -> Attempt:
+def fit_one_step(predictor: Shooting, start: Start, trials: int, tolerance: float) -> Attempt:
     """`shoot_once` on one-step errors. Where they are linear, it takes one step on trust."""
     problem = predictor.problem
-    if problem.is_regression and problem.bounds is None and budget is None:
+    if problem.is_regression and problem.bounds is None:
         local = predictor.linearise(start.point)
         ended = _stepped(predictor, local, 0) if math.isfinite(local.cost) else None
         if ended is not None and CANCELLED * local.cost < ended.cost < math.inf:
             return ended
-    return shoot_once(predictor, start, budget, tolerance)
+    return shoot_once(predictor, start, trials, tolerance)
 
 
 def _stepped(shooting: Shooting, local: Local, iterations: int) -> Attempt:
@@ -110,16 +106,14 @@ def _within_limits(attempt: Attempt) -> Start | None:
     return Start(attempt.end.parameters, np.where(inward != 0, inside, first))
 
 
-def _descend_once(
-    shooting: Shooting, start: Start, budget: int | None, tolerance: float
-) -> Attempt:
+def _descend_once(shooting: Shooting, start: Start, trials: int, tolerance: float) -> Attempt:
     problem = shooting.problem
     for _ in range(RETREATS):
         solution = minimise(
             problem.work.rationed(shooting.linearise),
             start.point,
             problem.bounds,
-            max_iterations=MAX_ITERATIONS if budget is None else budget,
+            max_iterations=trials,
             tolerance=tolerance,
             floor=problem.floor,
         )
@@ -130,7 +124,7 @@ def _descend_once(
     return Attempt(shooting, solution.local, solution.iterations, converged)
 
 
-def shoot_from_rest(shooting: Shooting, start: Start, budget: int | None) -> Attempt:
+def shoot_from_rest(shooting: Shooting, start: Start, trials: int) -> Attempt:
     """`shoot_once` from a start with zeros, under which the model may not respond at all.
 
     A parameter that multiplies a silent signal acts on the first samples alone. Its steps are then
@@ -138,35 +132,34 @@ def shoot_from_rest(shooting: Shooting, start: Start, budget: int | None) -> Att
     """
     problem, values = shooting.problem, start.parameters
     if values.all():
-        return shoot_once(shooting, start, budget)
+        return shoot_once(shooting, start, trials)
     at_rest = shooting.linearise(Start(values, np.zeros_like(start.first_states)).point)
     waits = (values == 0) & (at_rest.gradient[: len(values)] == 0)
     if waits.all() or not waits.any():
-        return shoot_once(shooting, start, budget)
+        return shoot_once(shooting, start, trials)
     lower, upper = problem.limits.lower, problem.limits.upper
     held = np.clip(values, lower, upper)
     limits = Bounds(np.where(waits, held, lower), np.where(waits, held, upper))
-    first = shoot_once(Shooting(problem.altered(limits=limits)), start, budget, APPROACH_TOLERANCE)
-    ended = shoot_once(shooting, first.end, None if budget is None else budget - first.iterations)
+    first = shoot_once(Shooting(problem.altered(limits=limits)), start, trials, APPROACH_TOLERANCE)
+    ended = shoot_once(shooting, first.end, trials)
     return ended.after(first.iterations)
 
 
-def approach(shooting: Shooting, start: Start, budget: int | None, tolerance: float) -> Attempt:
+def approach(shooting: Shooting, start: Start, trials: int, tolerance: float) -> Attempt:
     """`shoot_once` from afar: parameters first move by factors, and only then may change sign."""
     problem = shooting.problem
-    linearise = problem.work.rationed(shooting.linearise)
+    linearise, trials = problem.work.rationed(shooting.linearise), min(trials, ROUGH_ITERATIONS)
     rough = minimise(
         lambda point: _ByFactors(linearise(point), len(start.parameters)),
         start.point,
         problem.bounds,
-        max_iterations=ROUGH_ITERATIONS if budget is None else min(budget, ROUGH_ITERATIONS),
+        max_iterations=trials,
         tolerance=APPROACH_TOLERANCE,
         floor=problem.floor,
         damping=APPROACH_DAMPING,
     )
     near = Attempt(shooting, rough.local.local, rough.iterations, False)
-    left = ROUGH_ITERATIONS if budget is None else budget - rough.iterations
-    ended = shoot_once(shooting, near.end, left, tolerance)
+    ended = shoot_once(shooting, near.end, trials, tolerance)
     return ended.after(rough.iterations)
 
 
