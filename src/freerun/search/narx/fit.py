@@ -19,6 +19,7 @@ from freerun.models.polynomial import Polynomials
 from freerun.results.fit import Fit, build_fit
 from freerun.search.narx.finish import Finalist, finish
 from freerun.search.narx.frame import frames
+from freerun.search.narx.held_out import cross_validated
 from freerun.search.narx.selection import Found, Selection
 from freerun.search.narx.subset import MOST_TERMS
 from freerun.shooting.search.plan import METHODS
@@ -37,6 +38,7 @@ def fit_narx(
     *,
     terms: int | str = "auto",
     method: str = "auto",
+    plain: bool = False,
     progress: bool = True,
 ) -> Fit:
     """Find a polynomial difference equation: its terms, and then their coefficients.
@@ -49,19 +51,23 @@ def fit_narx(
     method: the error that judges the terms. "single" is the free run; "multiple" is the free run
         in joined segments, for chaotic systems; "one-step" is the prediction from the measured
         past, which noise on the output biases. "auto" chooses between the first two.
+    plain: choose the terms on the fitted samples alone, as a named method does. By default a model
+        that only approximates the system must also do well on outputs that are held out.
     progress: whether a long search shows a bar, on a terminal.
     """
     given = as_records(data)
     check_choice("method", method, METHODS)
+    check_choice("plain", plain, (False, True))
     spelled = spellings((*given[0].outputs, *given[0].inputs))
     heading = legend(spelled)
     records = [_respelled(record, spelled) for record in given] if heading else given
     family = _family(records[0], lags, degree)
     size = _term_count(terms, family)
     _check_records(given, family, size)
+    validating = method == "auto" and size is None and not plain
 
     with closing(Meter(progress)) as meter, np.errstate(all="ignore"):
-        finalists = _ranked(_search(family, records, size, method, meter))
+        finalists = _search(family, records, size, method, meter, validating=validating)
         estimate = _first_bounded(finalists, given, size, method, heading)
     estimate = replace(estimate, details=estimate.details | {"candidates": family.size})
     return build_fit(estimate, given)
@@ -94,25 +100,38 @@ def _first_bounded(
 
 
 def _search(
-    family: Polynomials, records: Sequence[Data], size: int | None, method: str, meter: Meter
+    family: Polynomials,
+    records: Sequence[Data],
+    size: int | None,
+    method: str,
+    meter: Meter,
+    *,
+    validating: bool,
 ) -> list[Finalist]:
-    finalists, origins = [], frames(records)
+    """Best first."""
+    finalists, searches, origins = list[Finalist](), [], frames(records)
     for done, frame in enumerate(origins):
         meter.stage("choosing terms", done, len(origins) + 1)
-        scaled = [frame.apply(record) for record in records]
-        finalists += [Finalist(found, frame) for found in _run(family, scaled, size, method, meter)]
-        best = _ranked(finalists)[0].found
+        selection = Selection(family, [frame.apply(record) for record in records], size, meter)
+        results = list(_run(selection, method))
+        searches.append((selection, results[0], frame))
+        finalists = _ranked([*finalists, *(Finalist(found, frame) for found in results)])
+        best = finalists[0].found
         is_concise = len(best.model.terms) <= (size or CONCISE) * len(family.outputs)
-        if is_concise and best.inflation == 1:
+        if is_explained := is_concise and best.inflation == 1:
             break
     meter.stage("refining", len(origins), len(origins) + 1)
-    return finalists
+    if is_explained or not validating or best.judge.strength is not None:
+        return finalists
+    simpler = (
+        Finalist(found, frame)
+        for selection, free_run, frame in searches
+        for found in selection.simpler(free_run)
+    )
+    return cross_validated(finalists, simpler)
 
 
-def _run(
-    family: Polynomials, records: Sequence[Data], size: int | None, method: str, meter: Meter
-) -> Iterator[Found]:
-    selection = Selection(family, records, size, meter)
+def _run(selection: Selection, method: str) -> Iterator[Found]:
     if method == "one-step":
         yield selection.one_step()
     elif method == "multiple":

@@ -1,7 +1,7 @@
 """Fits a set of terms to the records, and says how every other candidate would change that fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -110,25 +110,37 @@ class Judge:
 
     def is_robust(self, model: Model) -> bool:
         """Whether the free run stays near the data when the inputs come in another order."""
+        return self.is_within(model, STRAY, self.reordered)
+
+    def is_within(self, model: Model, reach: float, drives: list[tuple[Array, int]]) -> bool:
+        """Whether each run keeps within `reach` times the outputs' furthest from their mean."""
         dynamics = self.family.dynamics(model.terms.tolist())
         centre = np.nanmean(self.measured, axis=0)
-        reach = STRAY * np.nanmax(np.abs(self.measured - centre), axis=0)
-        for drive, node in self._shuffled:
+        limit = reach * np.nanmax(np.abs(self.measured - centre), axis=0)
+        for drive, node in drives:
             edges = np.array([0, len(drive)])
             run = dynamics.step.run(model.coefficients, drive, model.nodes[node, None], edges)
-            if not (np.abs(run - centre) <= reach).all():
+            if not (np.abs(run - centre) <= limit).all():
                 return False
         return True
 
     @cached_property
-    def _shuffled(self) -> list[tuple[Array, int]]:
+    def reordered(self) -> list[tuple[Array, int]]:
         """Drives, each with its record: the inputs backward, and with their thirds swapped."""
-        dynamics, drives = self.family.dynamics([0]), []
-        for index, record in enumerate(self.records):
-            for u in (record.u[::-1], np.concatenate(np.array_split(record.u, 3)[::-1])):
-                other = Data(record.y, u, inputs=record.inputs, outputs=record.outputs)
-                drives.append((dynamics.drive(other), index))
-        return drives
+        return self._drives(_reordered)
+
+    @cached_property
+    def mirrored(self) -> list[tuple[Array, int]]:
+        """The inputs upside down within their range, in their own order and in those others."""
+        return self._drives(lambda u: [_mirrored(each) for each in (u, *_reordered(u))])
+
+    def _drives(self, vary: Callable[[Array], list[Array]]) -> list[tuple[Array, int]]:
+        dynamics = self.family.dynamics([0])
+        return [
+            (dynamics.drive(Data(record.y, u, inputs=record.inputs, outputs=record.outputs)), index)
+            for index, record in enumerate(self.records)
+            for u in vary(record.u)
+        ]
 
     def _freedom(self, local: Local) -> float:
         """The log determinant of the nodes' information, as in a marginal likelihood.
@@ -202,6 +214,14 @@ class Judge:
             return shooting.linearise(point)
         unit = np.repeat(self.weights**2, self.family.order)
         return shooting.linearise(point, Penalty(self.strength, unit))
+
+
+def _reordered(u: Array) -> list[Array]:
+    return [u[::-1], np.concatenate(np.array_split(u, 3)[::-1])]
+
+
+def _mirrored(u: Array) -> Array:
+    return np.asarray(np.clip(2 * u.mean(axis=0) - u, u.min(axis=0), u.max(axis=0)))
 
 
 def _complete_rows(outputs: Array, order: int) -> Array:

@@ -45,6 +45,8 @@ MOST_INFLATION = 3.0
 LEAST_SHARE = 0.005
 # The factor in cost that is paid for a model that stays bounded on other inputs.
 ROBUST_PRICE = 2.0
+# Each simpler model has bars this many times higher than the one before.
+PRUNING = 3.0
 # In standard deviations of the output: an exact one must not drown the others in rounding.
 LEAST_NOISE = 1e-4
 
@@ -99,6 +101,7 @@ class Selection:
         taps = [tap.lag * (tap.source in family.outputs) for tap in family.variables]
         self._lags = np.array([max((taps[i] for i in t.factors), default=0) for t in family.terms])
         self._is_linear = np.array([len(term.factors) <= 1 for term in family.terms])
+        self._has_linear_feedback = self._is_linear | (self._lags == 0)
 
     def one_step(self) -> Found:
         """The terms that best predict each sample from the measured past."""
@@ -159,6 +162,22 @@ class Selection:
                 found = self._descend(Found(judge.fit([found.model]), judge, found.criterion))
             yield self._sized(replace(found, criterion=self._criterion))
 
+    def simpler(self, found: Found) -> Iterator[Found]:
+        """Ever fewer of a free run's terms; then the best models whose feedback is linear.
+
+        If one of those is stable, no input can make it diverge.
+        """
+        judge = replace(found.judge, is_strict=False)
+        pruned = replace(found, judge=judge)
+        # A term that removes nearly all the cost is needed, whatever else is.
+        while pruned.criterion.bars.min() < judge.count:
+            before, bars = len(pruned.model.terms), PRUNING * pruned.criterion.bars
+            pruned = self._descend(replace(pruned, criterion=replace(pruned.criterion, bars=bars)))
+            if len(pruned.model.terms) < before:
+                yield pruned
+        for allowed in (self._has_linear_feedback, self._is_linear):
+            yield self._among(judge, _only(found.criterion, allowed))
+
     def _shortened(self, found: Found) -> Found:
         """An equation plus a multiple of its own past fits as well, and no one move undoes that."""
         while (longest := int(self._lags[found.model.terms].max())) > 1:
@@ -170,7 +189,9 @@ class Selection:
 
     def _within(self, judge: Judge, longest: int) -> Found:
         """A fresh search among the terms with no longer output lag."""
-        criterion = self._only(self._lags <= longest)
+        return self._among(judge, _only(self._criterion, self._lags <= longest))
+
+    def _among(self, judge: Judge, criterion: Criterion) -> Found:
         seed = self._seed(judge, self._forward(criterion))
         return self._descend(replace(seed, criterion=criterion))
 
@@ -184,14 +205,11 @@ class Selection:
         best = min(rivals, key=lambda one: one.score)
         return best if best.model.cost <= ROBUST_PRICE * found.model.cost else found
 
-    def _only(self, allowed: Mask) -> Criterion:
-        return replace(self._criterion, bars=np.where(allowed, self._criterion.bars, math.inf))
-
     def _forward(self, criterion: Criterion) -> list[Choice]:
         return _thinned(list(self._regression.forward(criterion)))
 
     def _linear_path(self) -> list[Choice]:
-        return self._forward(self._only(self._is_linear))
+        return self._forward(_only(self._criterion, self._is_linear))
 
     def _against_linear(self, found: Found) -> Found:
         """The better of this and a search that begins with every linear term."""
@@ -260,6 +278,10 @@ def noise_levels(found: Found) -> Array:
     """The root mean square residual of each output."""
     judge = found.judge
     return np.sqrt(np.nanmean(judge.residuals(found.model) ** 2, axis=0) + LEAST_NOISE**2)
+
+
+def _only(criterion: Criterion, allowed: Mask) -> Criterion:
+    return replace(criterion, bars=np.where(allowed, criterion.bars, math.inf))
 
 
 def _proposals(

@@ -1,0 +1,80 @@
+"""Cross-validation of models that only approximate the system.
+
+The bars price what noise can gain. They do not stop terms that fit the model's own error: without
+noise there are always more of those, and their huge coefficients cancel only on the fitted record.
+So each third of the outputs is hidden in turn, the coefficients are refitted, and the free run is
+scored there. A model that fails this test competes with simpler ones on that score.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from freerun.arrays import Array
+from freerun.data.record import Data
+from freerun.numerics.gauss_newton import MAX_ITERATIONS
+from freerun.search.narx.finish import Finalist
+from freerun.search.narx.judge import EXACT, Judge, Model
+from freerun.search.narx.selection import Found
+
+# Long stretches reach operating points that the rest of the record lacks. Five did no better.
+FOLDS = 3
+# A model generalises if its mean square error on hidden outputs is within this factor of its own.
+GENERALISES = 2.0
+# A run has escaped once it is this many times further from the outputs' mean than they ever are.
+ESCAPED = 10.0
+# The share of the outputs' variance that a model may lose in return for never escaping.
+ESCAPE_PRICE = 0.1
+
+
+def cross_validated(ranked: list[Finalist], simpler: Iterable[Finalist]) -> list[Finalist]:
+    """The same order if the first generalises; else all, by their errors on hidden outputs."""
+    first = _converged(ranked[0])
+    found = first.found
+    own = np.nanmean(found.judge.residuals(found.model) ** 2, axis=0)
+    if _level(_expected_error(found)) <= _level(GENERALISES * own):
+        return [first, *ranked[1:]]
+    free_runs = [each for each in ranked[1:] if each.found.judge.strength is None]
+    rivals = [first, *map(_converged, (*free_runs, *simpler))]
+    return sorted(rivals, key=lambda each: _level(_expected_error(each.found)))
+
+
+def _converged(finalist: Finalist) -> Finalist:
+    """The search stops short of each minimum, and the last steps can cost a model its stability."""
+    found = finalist.found
+    judge = replace(found.judge, is_strict=False)
+    model = judge.fit([found.model], MAX_ITERATIONS)
+    return replace(finalist, found=replace(found, model=model, judge=judge))
+
+
+def _level(errors: Array) -> float:
+    """The mean logarithm, as in the likelihood of outputs that each have their own variance."""
+    return float(np.log(np.where(np.isnan(errors), np.inf, errors) + EXACT).mean())
+
+
+def _expected_error(found: Found) -> Array:
+    """Per output, the mean square error to expect on new inputs."""
+    judge, model = found.judge, found.model
+    escapes = not judge.is_within(model, ESCAPED, judge.reordered + judge.mirrored)
+    return _held_out_error(judge, model) + (ESCAPE_PRICE if escapes else 0.0)
+
+
+def _held_out_error(judge: Judge, model: Model) -> Array:
+    total, count = np.zeros((2, len(judge.weights)))
+    for records in zip(*(_folds(each, judge.family.order) for each in judge.records), strict=True):
+        fold = replace(judge, records=records)
+        is_hidden = np.isnan(fold.measured) & ~np.isnan(judge.measured)
+        errors = judge.residuals(fold.fit([model]))
+        total += np.where(is_hidden, errors**2, 0.0).sum(axis=0)
+        count += is_hidden.sum(axis=0)
+    return np.asarray(total / np.maximum(count, 1))
+
+
+def _folds(record: Data, order: int) -> Iterator[Data]:
+    """The record with each stretch hidden in turn. The samples that fix its first state stay."""
+    measured = np.flatnonzero(~np.isnan(record.y).all(axis=1))
+    for rows in np.array_split(measured[2 * order :], FOLDS):
+        outputs = record.y.copy()
+        outputs[rows] = np.nan
+        yield record.measuring(outputs)
