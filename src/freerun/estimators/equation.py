@@ -29,7 +29,7 @@ from freerun.results.fit import Fit, build_fit
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.sharing import Sharing
 from freerun.shooting.engine import estimate_equation
-from freerun.shooting.search.plan import METHODS, Plan
+from freerun.shooting.search.plan import METHODS, Plan, Trend
 from freerun.shooting.slices import costs_along
 
 
@@ -48,6 +48,8 @@ def fit_equation(
     initial: Any = "auto",
     max_iterations: int | None = None,
     loss: str = "squared",
+    trend: bool | str = "auto",
+    plain: bool = False,
     progress: bool = True,
 ) -> Fit:
     """Fit equations, such as `y[n] = a*y[n-1] + b*u[n-1]^2` or `y' = -k*y`, to one or more records.
@@ -62,22 +64,35 @@ def fit_equation(
         one over each output's noise. By default outputs count equally.
     penalty: a fixed price on the squared gaps between segments, which then stay open.
     loss: "huber", "soft_l1" or "cauchy" gives outliers less say than "squared" does.
+    trend: True adds a straight line to each output, with the slope `trend`, that is zero at the
+        last sample. It is in `simulated`, and no part of `model`.
+    plain: least squares on the free run and nothing else, as with a named method: no prior on the
+        first states, and no trend unless that is True.
     progress: whether a fit that takes over a second shows a bar, on a terminal.
     start, fixed, bounds: dicts by parameter name; a bound is `(low, high)`, None for open.
     initial: the first samples of the lagged signals. "estimate" (the default), "measured",
         "steady", "zero", or values such as `{"y": [0.1, 0.2]}`; a list gives one per record.
-    max_iterations: the most trial steps in any one descent, by default 200; 0 only evaluates `start`.
+    max_iterations: the most trial steps in any one descent, by default 200. With 0, `start` is
+        only evaluated.
     """
     records = as_records(data)
     check_choice("method", method, METHODS)
     check_choice("loss", loss, LOSSES)
+    check_choice("trend", trend, ("auto", True, False))
+    check_choice("plain", plain, (False, True))
     if penalty is not None and loss != "squared":
         raise FitError("a fixed penalty is the paper's least-squares method, and takes no loss")
     dynamics = dynamics_of(check_text(text), _channels(records))
     own = _per_record(per_record, dynamics)
     sharing = Sharing(dynamics.parameters, own, len(records))
+    rules = _initial_rules(dynamics, initial, len(records))
+    plain = plain or method != "auto" or penalty is not None
+    slopes = _slopes(
+        False if plain and trend == "auto" else trend, dynamics, rules, method, penalty
+    )
     knowledge = check_knowledge(
-        sharing.names, *(_for_each_record(each, sharing) for each in (start, fixed, bounds))
+        sharing.names + (slopes if trend is True else ()),
+        *(_for_each_record(each, sharing) for each in (start, fixed, bounds)),
     )
     if max_iterations is None:
         max_iterations = MAX_ITERATIONS
@@ -88,18 +103,19 @@ def fit_equation(
     if method == "auto" and knowledge.start and not max_iterations:
         # A search that cannot descend would only set other guesses against the start.
         method = "single" if count is None and price is None else "multiple"
-    plan = Plan(method, count, knowledge.start, max_iterations, price, reweigh, loss)
+    line = Trend(slopes, knowledge.limits(slopes), trend is True) if slopes else None
+    plan = Plan(method, count, knowledge.start, max_iterations, price, reweigh, loss, line, plain)
     with closing(Meter(progress)) as meter:
         problem = Problem(
             dynamics,
             records,
-            _initial_rules(dynamics, initial, len(records)),
+            rules,
             knowledge.limits(sharing.names),
             weights=None if reweigh else _weights(weights, dynamics.outputs),
             per_record=own,
             meter=meter,
         )
-        _check_records(problem)
+        _check_records(problem, plan)
         estimate = estimate_equation(text, problem, plan)
     return build_fit(estimate, records)
 
@@ -149,6 +165,29 @@ def _per_record(names: Any, dynamics: Dynamics) -> tuple[str, ...]:
     for name in names:
         check_choice("each name in per_record", name, dynamics.parameters)
     return names
+
+
+def _slopes(
+    trend: bool | str, dynamics: Dynamics, rules: list[InitialRule], method: str, penalty: Any
+) -> tuple[str, ...]:
+    """The names of the trend's parameters; none if the fit cannot have one."""
+    outputs = dynamics.outputs
+    if trend is False:
+        return ()
+    if "trend" in dynamics.parameters:
+        obstacle = 'the formula has a parameter "trend" of its own; rename that one'
+    elif "t" in (*dynamics.inputs, *outputs):
+        obstacle = 'it needs the time t; give the channel "t" another name'
+    elif penalty is not None:
+        obstacle = "a fixed penalty is the paper's method, which has none; leave out penalty"
+    elif method == "one-step" or "measured" in rules:
+        given = 'method="one-step"' if method == "one-step" else 'initial="measured"'
+        obstacle = f"{given} takes measurements for the model's own outputs; leave that out"
+    else:
+        return ("trend",) if len(outputs) == 1 else tuple(f"trend[{name}]" for name in outputs)
+    if trend is True:
+        raise FitError(f"trend=True cannot be fitted: {obstacle}")
+    return ()
 
 
 def _for_each_record(values: Any, sharing: Sharing) -> Any:
@@ -214,9 +253,10 @@ def _initial_rules(dynamics: Dynamics, initial: Any, records: int) -> list[Initi
     return [check_initial(dynamics, rule) for rule in initial]
 
 
-def _check_records(problem: Problem) -> None:
-    if problem.count <= problem.unknowns:
-        parameters, states = problem.free_parameters.sum(), problem.free_states.sum()
+def _check_records(problem: Problem, plan: Plan) -> None:
+    slopes = len(plan.trend.names) if plan.trend and plan.trend.is_required else 0
+    if problem.count <= problem.unknowns + slopes:
+        parameters, states = problem.free_parameters.sum() + slopes, problem.free_states.sum()
         raise DataError(
             f"the record is too short: {problem.count} measured values cannot determine "
             f"{parameters} parameter(s) and {states} initial value(s); use more data or fewer terms"

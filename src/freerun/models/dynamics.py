@@ -159,6 +159,11 @@ def dynamics_of(text: str, channels: Channels) -> Dynamics:
     resolved = Channels(formula.inputs, formula.outputs, formula.constants)
     if channels != resolved:
         return dynamics_of(text, resolved)
+    return compiled(formula)
+
+
+def compiled(formula: Formula) -> Dynamics:
+    """The dynamics of a checked formula, compiled afresh."""
     # SymEngine is slow to import.
     if formula.states:
         from freerun.models.formula.differential import compile_differential

@@ -52,3 +52,4 @@ class Estimate:
     warnings: tuple[str, ...] = ()
     derived: tuple[Quantity, ...] = ()
     states: dict[str, Array] = field(default_factory=dict)  # by name, records stacked
+    trends: tuple[float, ...] = ()  # each output's slope; its line is zero at the last fitted stamp

@@ -1,7 +1,8 @@
 """From a problem and a plan to an estimate, with every reason to doubt it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -25,37 +26,36 @@ from freerun.shooting.search.robust import robustly
 from freerun.shooting.search.spinup import spun_up
 from freerun.shooting.solver.attempt import Attempt
 from freerun.shooting.solver.kinks import past_kinks
+from freerun.shooting.trend import fit_with_trend, without_trend
 from freerun.shooting.uncertainty import assess
 
 
 def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
     """Fit the formula `text`, whose compiled form is in `problem`."""
-    rules, best = problem.rules, partial(choose_and_solve, plan=plan)
-    found = spun_up(problem, best, plan.max_iterations) if plan.is_search else best(problem)
-    attempt = past_kinks(found, plan.max_iterations)
-    if math.isinf(attempt.cost):
-        advice = "more segments" if attempt.shooting.is_joined else 'method="multiple"'
-        raise FitError(
-            "the model diverges or is undefined on this record from every start that was tried; "
-            f"check the formula, give start or bounds, or use {advice}"
-        )
+    attempt, search = _least_squares(problem, plan)
     correction = 1.0
     if plan.loss != "squared":
-        attempt, correction = robustly(attempt, plan)
+        attempt, correction = robustly(
+            attempt, plan, lambda records: search(problem.altered(records=records))
+        )
     shooting, point, end = attempt.shooting, attempt.local.point, attempt.end
-    problem = shooting.problem
+    fitted, trends = shooting.problem, end.parameters[len(problem.names) :]
+    model = without_trend(attempt, problem) if len(trends) else attempt
     uncertainty = assess(attempt)
     cov = correction * uncertainty.cov
-    rivals = list(rivals_of(attempt, plan, cov))
-    trajectory = Shooting(problem) if shooting.predicting else shooting
+    rivals = [
+        replace(rival, shift=np.append(rival.shift, np.zeros(len(trends))))
+        for rival in rivals_of(model, plan, cov[: len(problem.names), : len(problem.names)])
+    ]
+    trajectory = Shooting(fitted) if shooting.predicting else shooting
     simulated = trajectory.run(point) if shooting.predicting else attempt.outputs
-    params = dict(zip(problem.names, end.parameters.tolist(), strict=True))
+    params = dict(zip(fitted.names, end.parameters.tolist(), strict=True))
     faults = (
         *doubts.record_doubts(problem),
-        *doubts.parameter_doubts(problem, params, uncertainty),
+        *doubts.parameter_doubts(fitted, params, uncertainty),
     )
     return Estimate(
-        runner=_runner(text, attempt, rules),
+        runner=_runner(text, model, problem.rules),
         params=params,
         cov=sum((rival.shift * rival.shift[:, None] for rival in rivals), cov),
         simulated=tuple(simulated[a:b] for a, b in pairwise(problem.edges.tolist())),
@@ -65,13 +65,46 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
         details=_details(attempt, plan),
         warnings=(
             # A fault in the formula looks like equation noise too, and is the likelier cause.
-            *(faults or doubts.noise_doubts(attempt, plan)),
+            *(faults or doubts.noise_doubts(model, plan)),
             *doubts.weight_doubts(attempt),
             *doubts.trajectory_doubts(attempt, simulated, plan),
-            *doubts.rival_doubts(problem.names, cov, rivals),
+            *doubts.rival_doubts(fitted.names, cov, rivals),
         ),
         states=_hidden_signals(trajectory, point),
+        trends=tuple(trends.tolist()),
     )
+
+
+def _least_squares(problem: Problem, plan: Plan) -> tuple[Attempt, Callable[[Problem], Attempt]]:
+    """The fit, with a trend if it is to have one, and the search that led to it."""
+    bare, trend = partial(_search, plan=plan), plan.trend
+    if trend is None or not trend.is_required:
+        attempt = _runnable(bare(problem))
+        if trend is None or not _shows_trend(attempt):
+            return attempt, bare
+    search = partial(fit_with_trend, search=bare, trend=trend, plan=plan)
+    return _runnable(search(problem)), search
+
+
+def _shows_trend(attempt: Attempt) -> bool:
+    """Whether a fit without a trend is to be repeated with one. None is added unasked."""
+    return False
+
+
+def _search(problem: Problem, plan: Plan) -> Attempt:
+    best = partial(choose_and_solve, plan=plan)
+    found = spun_up(problem, best, plan.max_iterations) if plan.is_search else best(problem)
+    return past_kinks(found, plan.max_iterations)
+
+
+def _runnable(attempt: Attempt) -> Attempt:
+    if math.isinf(attempt.cost):
+        advice = "more segments" if attempt.shooting.is_joined else 'method="multiple"'
+        raise FitError(
+            "the model diverges or is undefined on this record from every start that was tried; "
+            f"check the formula, give start or bounds, or use {advice}"
+        )
+    return attempt
 
 
 def _details(attempt: Attempt, plan: Plan) -> dict[str, Any]:

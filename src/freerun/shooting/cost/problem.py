@@ -147,6 +147,7 @@ class Problem:
     def altered(
         self,
         *,
+        dynamics: Dynamics | None = None,
         records: Sequence[Data] | None = None,
         rules: Sequence[InitialRule] | None = None,
         limits: Bounds | None = None,
@@ -155,7 +156,7 @@ class Problem:
     ) -> "Problem":
         """The same problem but for what is given. `trust` is always set afresh."""
         return Problem(
-            self.dynamics,
+            dynamics or self.dynamics,
             records or self.records,
             rules or self.rules,
             limits or self.limits,

@@ -116,7 +116,8 @@ def sweep(
     """Run each segment from its node. When `predicting`, measurements replace stored outputs.
 
     `tangents` are the nodes' own slopes by the parameters. `jacobian`, if given, receives the
-    slopes by the parameters as `(outputs, samples from the first edge on, parameters)`.
+    slopes as `(outputs, samples from the first edge on, columns)`: by the parameters, and before
+    them by the node if it has the columns for that.
     `counting` asks for the steps that differential equations take, and `unrolled` for code that is
     compiled for these sizes.
     """
@@ -244,7 +245,9 @@ def _sweep(
                         row = add_scaled(load(work, source + lane), error, last)
                         store(work, target + lane, add_scaled(zeros(), weight, row))
                     for j in range(jacobian.shape[2]):
-                        jacobian[i, signed - edges[0], j] = work[target + order + j]
+                        jacobian[i, signed - edges[0], j] = work[
+                            target + width - jacobian.shape[2] + j
+                        ]
                     filled += 1
             for i in range(len(feedback)):
                 if feedback[i] >= 0 and measured[sample, i] == measured[sample, i]:

@@ -33,7 +33,7 @@ def choose_and_solve(problem: Problem, plan: Plan) -> Attempt:
         attempt = _choose_holds(problem, plan)
     else:
         attempt = solve(problem, plan)
-    return _reweighed(attempt, plan) if plan.reweigh and attempt.cost < math.inf else attempt
+    return reweighed(attempt, plan) if plan.reweigh and attempt.cost < math.inf else attempt
 
 
 def _choose_holds(problem: Problem, plan: Plan) -> Attempt:
@@ -70,7 +70,7 @@ def _is_clearly_better(ramped: Attempt, held: Attempt) -> bool:
     return held.cost > ramped.cost * math.exp(price) + EXACT * problem.floor
 
 
-def _reweighed(attempt: Attempt, plan: Plan) -> Attempt:
+def reweighed(attempt: Attempt, plan: Plan) -> Attempt:
     """Maximum likelihood with an unknown variance per output: fit and reweigh by turns."""
     for _ in range(REWEIGHINGS):
         problem = attempt.problem

@@ -3,9 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from freerun.numerics.gauss_newton import MAX_ITERATIONS
+from freerun.numerics.gauss_newton import MAX_ITERATIONS, Bounds
 
 METHODS = ("auto", "one-step", "single", "multiple")
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The slopes of a straight-line disturbance, one for each output."""
+
+    names: tuple[str, ...]
+    limits: Bounds
+    is_required: bool  # or else the record decides
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,8 @@ class Plan:
     penalty: float | None = None  # a fixed price on gaps, which are then left open
     reweigh: bool = False  # whether each output's weight is estimated from its noise
     loss: str = "squared"
+    trend: Trend | None = None  # None rules one out
+    plain: bool = True  # whether the criterion is least squares and nothing else
 
     @property
     def is_search(self) -> bool:

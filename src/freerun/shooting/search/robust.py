@@ -1,19 +1,25 @@
 """A robust loss on the shooting engine: the samples, weighted so that outliers count less."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from freerun.arrays import Array
+from freerun.data.record import Data
 from freerun.numerics.robust import DISTRUSTED, reweigh, robust_factors, variance_correction
-from freerun.shooting.search.choices import choose_and_solve
 from freerun.shooting.search.plan import Plan
 from freerun.shooting.solver.attempt import Attempt
 from freerun.shooting.solver.multiple import resume
 
 
-def robustly(attempt: Attempt, plan: Plan) -> tuple[Attempt, float]:
-    """The minimum of `plan.loss` from a least-squares fit, and the factor on its covariance."""
+def robustly(
+    attempt: Attempt, plan: Plan, search: Callable[[Sequence[Data]], Attempt]
+) -> tuple[Attempt, float]:
+    """The minimum of `plan.loss` from a least-squares fit, and the factor on its covariance.
+
+    `search` repeats that fit on other records.
+    """
     plain = attempt.problem
 
     def errors(fitted: Attempt) -> Array:
@@ -31,7 +37,7 @@ def robustly(attempt: Attempt, plan: Plan) -> tuple[Attempt, float]:
     kept = np.where(factors(settled[0]) < DISTRUSTED, np.nan, plain.samples.measured)
     pieces = np.split(kept, plain.edges[1:-1])
     records = [record.measuring(y) for record, y in zip(plain.records, pieces, strict=True)]
-    again = choose_and_solve(plain.altered(records=records), plan)
+    again = search(records)
     if again.cost < math.inf:
         settled.append(reweigh(again, factors, refit))
     best = min(settled, key=lambda fitted: float(np.nanmedian(np.abs(errors(fitted)))))
