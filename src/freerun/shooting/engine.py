@@ -18,12 +18,14 @@ from freerun.models.step import drive_row
 from freerun.shooting import doubts
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.initial_prior import under_prior
 from freerun.shooting.rivals import rivals_of
 from freerun.shooting.runner import EquationRunner
 from freerun.shooting.search.choices import choose_and_solve
+from freerun.shooting.search.leading_gap import past_leading_gaps
 from freerun.shooting.search.plan import Plan
 from freerun.shooting.search.robust import robustly
-from freerun.shooting.search.spinup import spun_up
+from freerun.shooting.search.step_tests import settled_if_plausible
 from freerun.shooting.solver.attempt import Attempt
 from freerun.shooting.solver.kinks import past_kinks
 from freerun.shooting.trend import fit_with_trend, without_trend
@@ -38,6 +40,9 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
         attempt, correction = robustly(
             attempt, plan, lambda records: search(problem.altered(records=records))
         )
+    if not plan.plain:
+        attempt = settled_if_plausible(attempt, plan.max_iterations)
+    attempt = under_prior(attempt, plan.max_iterations, gaps_only=plan.plain)
     shooting, point, end = attempt.shooting, attempt.local.point, attempt.end
     fitted, trends = shooting.problem, end.parameters[len(problem.names) :]
     model = without_trend(attempt, problem) if len(trends) else attempt
@@ -62,7 +67,7 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
         initial=_by_state(shooting, end.first_states),
         initial_stderr=_by_state(shooting, uncertainty.first_state_stderr),
         converged=attempt.converged,
-        details=_details(attempt, plan),
+        details=_details(attempt, plan, problem.rules),
         warnings=(
             # A fault in the formula looks like equation noise too, and is the likelier cause.
             *(faults or doubts.noise_doubts(model, plan)),
@@ -93,7 +98,9 @@ def _shows_trend(attempt: Attempt) -> bool:
 
 def _search(problem: Problem, plan: Plan) -> Attempt:
     best = partial(choose_and_solve, plan=plan)
-    found = spun_up(problem, best, plan.max_iterations) if plan.is_search else best(problem)
+    found = (
+        past_leading_gaps(problem, best, plan.max_iterations) if plan.is_search else best(problem)
+    )
     return past_kinks(found, plan.max_iterations)
 
 
@@ -107,7 +114,7 @@ def _runnable(attempt: Attempt) -> Attempt:
     return attempt
 
 
-def _details(attempt: Attempt, plan: Plan) -> dict[str, Any]:
+def _details(attempt: Attempt, plan: Plan, rules: Sequence[InitialRule]) -> dict[str, Any]:
     shooting, problem, dynamics = attempt.shooting, attempt.problem, attempt.problem.dynamics
     method = "multiple" if shooting.is_joined else "single"
     details: dict[str, Any] = {"method": method if plan.method == "auto" else plan.method}
@@ -119,6 +126,10 @@ def _details(attempt: Attempt, plan: Plan) -> dict[str, Any]:
     if dynamics.is_continuous and dynamics.inputs:
         holds = problem.records[0].hold
         details["hold"] = holds[0] if len(set(holds)) == 1 else holds
+    if problem.prior is not None:
+        details["initial"] = "with a prior"
+    elif problem.rules != rules:
+        details["initial"] = "steady"
     if problem.weights is not None:
         details["weights"] = dict(zip(dynamics.outputs, problem.weights.tolist(), strict=True))
     return details

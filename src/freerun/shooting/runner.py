@@ -13,8 +13,8 @@ from freerun.models.opening import InitialRule
 from freerun.numerics.gauss_newton import MAX_ITERATIONS, Bounds
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
-from freerun.shooting.search.spinup import spun_up
-from freerun.shooting.solver.attempt import Attempt, Start
+from freerun.shooting.initial_prior import under_prior
+from freerun.shooting.solver.attempt import Start
 from freerun.shooting.solver.single import shoot_once
 from freerun.shooting.warmup import warm_up
 
@@ -64,11 +64,8 @@ class EquationRunner:
             return warm_up(shooting, Shooting(problem), start, usual)
         if not shooting.free_states.any():
             return start
-
-        def fitted_on(each: Problem) -> Attempt:
-            return shoot_once(Shooting(each, predicting=predicting), start, MAX_ITERATIONS)
-
-        return spun_up(known, fitted_on, MAX_ITERATIONS).end
+        found = shoot_once(shooting, start, MAX_ITERATIONS)
+        return under_prior(found, MAX_ITERATIONS, gaps_only=True).end
 
     def _model_for(self, record: Data) -> Equation:
         missing = [name for name in self.constants if name not in record.constants]

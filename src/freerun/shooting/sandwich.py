@@ -84,6 +84,10 @@ def _estimate_variance(
         for output, colouring in colourings.items():
             before = colouring.tail() @ effects
             total += noises[output].variance * before.T @ before
+    if (prior := problem.prior) is not None:
+        slopes = prior.weights[..., None] * (tangents[shooting.firsts] - prior.sensitivities)
+        rows = np.concatenate(slopes) @ inverse
+        total += prior.noise * rows.T @ rows
     return total
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from freerun.arrays import Array, Mask
+from freerun.numerics.bordered import Reduction
 from freerun.numerics.dense import invert_information
 from freerun.numerics.forms import invert
 from freerun.numerics.jit import kernel
@@ -41,13 +42,8 @@ def assess(attempt: Attempt) -> Uncertainty:
     problem = shooting.problem
     if attempt.penalty is not None and attempt.penalty.strength != CLOSED_STRENGTH:
         local = shooting.linearise(local.point, replace(attempt.penalty, strength=CLOSED_STRENGTH))
-    reduction = local.chain.reduce()
-    is_free, (size, _) = problem.free_parameters, reduction.border.shape
-    information, inverse = np.zeros((2, size - 1, size - 1))
-    undetermined = None
-    if not _invert_regular(reduction.border, reduction.scales, is_free, information, inverse):
-        inverse, undetermined = invert_information(information)
-        inverse, undetermined = inverse * (is_free & is_free[:, None]), undetermined & is_free
+    reduction, is_free = local.chain.reduce(), problem.free_parameters
+    information, inverse, undetermined = _inverted(reduction, is_free)
 
     unknowns = np.count_nonzero(is_free) + np.count_nonzero(shooting.free_states)
     inflation = problem.count / max(problem.count - int(unknowns), 1)
@@ -58,6 +54,29 @@ def assess(attempt: Attempt) -> Uncertainty:
         return Uncertainty(cov, (), first_errors)
     cov[undetermined, undetermined] = np.inf
     return Uncertainty(cov, _confounded(information, undetermined), first_errors)
+
+
+def first_state_errors(attempt: Attempt, noise: float) -> Array:
+    """The standard errors of single shooting's first states, under white noise of this variance."""
+    reduction = attempt.local.chain.reduce()
+    _, inverse, _ = _inverted(reduction, attempt.problem.free_parameters)
+    return reduction.node_errors(attempt.shooting.firsts, noise * inverse, noise)
+
+
+def is_confounded(attempt: Attempt) -> bool:
+    """Whether single shooting leaves some parameter undetermined."""
+    _, _, undetermined = _inverted(attempt.local.chain.reduce(), attempt.problem.free_parameters)
+    return undetermined is not None and bool(undetermined.any())
+
+
+def _inverted(reduction: Reduction, is_free: Mask) -> tuple[Array, Array, Mask | None]:
+    """The information on the parameters, its inverse, and which they are if some have none."""
+    size = len(is_free)
+    information, inverse = np.zeros((2, size, size))
+    if _invert_regular(reduction.border, reduction.scales, is_free, information, inverse):
+        return information, inverse, None
+    inverse, undetermined = invert_information(information)
+    return information, inverse * (is_free & is_free[:, None]), undetermined & is_free
 
 
 @kernel

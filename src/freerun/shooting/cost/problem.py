@@ -16,6 +16,7 @@ from freerun.models.dynamics import Dynamics
 from freerun.models.ode.intervals import loosened
 from freerun.models.opening import InitialRule, open_record
 from freerun.numerics.gauss_newton import Bounds
+from freerun.shooting.cost.prior import Prior
 from freerun.shooting.cost.sharing import Sharing
 from freerun.shooting.cost.sizes import spread
 from freerun.shooting.cost.sweep import Samples
@@ -85,6 +86,7 @@ class Problem:
         else:
             factors = (measured == measured) * self._factors
         self.trust = trust
+        self.prior: Prior | None = None
         if trust is not None:
             factors = factors * trust
         drive = _stacked([opening.drive for opening in self.openings])
@@ -105,6 +107,17 @@ class Problem:
         fed = [(state, k) for k, state in enumerate(dynamics.step.feedback.tolist()) if state >= 0]
         outputs = {dynamics.states[state][0]: k for state, k in fed}
         return {i: outputs[name] for i, (name, _) in enumerate(dynamics.states) if name in outputs}
+
+    @cached_property
+    def measured_first_states(self) -> Mask:
+        """Per record, the first states that a sample measures directly."""
+        is_measured = np.zeros(self.first_states.shape, dtype=np.bool_)
+        for index, record in enumerate(self.records):
+            for state, output in self.measured_states.items():
+                sample = self.dynamics.states[state][1]
+                if sample < len(record) and not math.isnan(record.y[sample, output]):
+                    is_measured[index, state] = True
+        return is_measured
 
     @property
     def hidden_states(self) -> Mask:
@@ -154,7 +167,7 @@ class Problem:
         weights: Array | None = None,
         trust: Array | None = None,
     ) -> "Problem":
-        """The same problem but for what is given. `trust` is always set afresh."""
+        """The same problem but for what is given. `trust` is set afresh, and no prior kept."""
         return Problem(
             dynamics or self.dynamics,
             records or self.records,
@@ -180,6 +193,12 @@ class Problem:
         """With other first states, of which only the free ones are estimated."""
         other = copy(self)
         other.first_states, other.free_states = first_states, free_states
+        return other
+
+    def with_prior(self, prior: Prior) -> "Problem":
+        """With a prior on the first states, whose residuals join the cost."""
+        other = copy(self)
+        other.prior = prior
         return other
 
     def _with(self, samples: Samples) -> "Problem":

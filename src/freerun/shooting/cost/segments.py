@@ -49,12 +49,7 @@ class Shooting:
         self.free_states = problem.free_states
         if predicting:
             # A predictor starts from what was measured, so only hidden states remain unknown.
-            self.free_states = self.free_states.copy()
-            for index, record in enumerate(problem.records):
-                for state, output in problem.measured_states.items():
-                    sample = problem.dynamics.states[state][1]
-                    if sample < len(record) and not math.isnan(record.y[sample, output]):
-                        self.free_states[index, state] = False
+            self.free_states = self.free_states & ~problem.measured_first_states
         no_links = np.zeros((len(self.firsts), order, order + self._shared + 1))
         self._entries = Entries(self.firsts, no_links, _ENTRY_STIFFNESS.take(self.free_states))
         self._no_unit = np.zeros(order)
@@ -85,6 +80,8 @@ class Shooting:
         """The last one is kept: a stage begins where another ended, with only its penalty new."""
         if self._latest is None or self._latest[0] is not point:
             self._latest = point, self.sweep(*self.split(point))
+            if self.problem.prior is not None and math.isfinite(self._latest[1].cost):
+                self.problem.prior.add_to(self._latest[1], self.firsts, *self.split(point))
         return self._latest[1]
 
     def sweep(self, parameters: Array, nodes: Array) -> Sweep:

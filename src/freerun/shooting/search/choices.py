@@ -64,9 +64,8 @@ def _refit(problem: Problem, attempt: Attempt, plan: Plan) -> Attempt:
 
 def _is_clearly_better(ramped: Attempt, held: Attempt) -> bool:
     problem = ramped.problem
-    memory = max(0.0, *(each.correlations[0] for each in ramped.residuals))
     chance = CLEAR_VARIANCES / problem.count
-    price = max(chance, min(chance * (1 + memory) / max(1 - memory, 1e-6), WORTHWHILE))
+    price = max(chance, min(chance * ramped.variance_inflation, WORTHWHILE))
     return held.cost > ramped.cost * math.exp(price) + EXACT * problem.floor
 
 

@@ -71,6 +71,19 @@ class Attempt:
         """Whether the joined segments together magnify an error more than one run could bear."""
         return self.shooting.is_joined and self.local.is_chaotic
 
+    @property
+    def variance_inflation(self) -> float:
+        """How many of its residuals are worth one white one, by their correlation at lag one."""
+        memory = max(0.0, *(each.correlations[0] for each in self.residuals))
+        return (1 + memory) / max(1 - memory, 1e-6)
+
+    @property
+    def long_run_variance(self) -> float:
+        """The variance of white noise that would hide a slow transient as its residuals do."""
+        count = self.problem.count
+        variance = self.cost / max(count - self.problem.unknowns, 1)
+        return variance * min(self.variance_inflation, count)
+
     def is_white(self, limit: float = WHITE_CORRELATION) -> bool:
         """Whether nothing is left in the residuals that another minimum could explain."""
         for each in self.residuals:

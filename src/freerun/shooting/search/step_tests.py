@@ -1,0 +1,40 @@
+"""A step test begins at rest, unless the record shows otherwise.
+
+Before the step the input stands still, so those few samples are all that tells the first level from
+a transient. With free first states, the gain is then known little better than they are.
+"""
+
+import numpy as np
+
+from freerun.data.record import Data
+from freerun.numerics.correlation import chi_square_quantile
+from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.solver.attempt import Attempt
+from freerun.shooting.solver.single import shoot_once
+
+# The normal score that a settled record exceeds once in a hundred times.
+UNSETTLED = 2.33
+
+
+def settled_if_plausible(free: Attempt, trials: int) -> Attempt:
+    """The fit with its step tests begun steady, if a likelihood-ratio test allows that."""
+    problem, order = free.problem, len(free.problem.dynamics.states)
+    if not (order and problem.dynamics.inputs) or free.shooting.is_joined:
+        return free
+    records = zip(problem.records, problem.free_states, strict=True)
+    is_test = [is_free.all() and _is_step_test(record, order) for record, is_free in records]
+    if not any(is_test) or free.is_exact or not free.is_white():
+        return free
+    rules = ["steady" if flag else rule for flag, rule in zip(is_test, problem.rules, strict=True)]
+    steady = Shooting(problem.altered(rules=rules, trust=problem.trust))
+    settled = shoot_once(steady, free.end, trials, problem.tolerance)
+    chance = chi_square_quantile(UNSETTLED, order * sum(is_test)) * free.long_run_variance
+    # Under a slow disturbance the settled fit would claim a precision that it does not have.
+    is_plausible = settled.is_sound and settled.is_white() and settled.cost <= free.cost + chance
+    return settled.after(free.iterations) if is_plausible else free
+
+
+def _is_step_test(record: Data, order: int) -> bool:
+    """Whether the inputs stand still at first, and then each moves at most once."""
+    moves = record.u[1:] != record.u[:-1]
+    return np.count_nonzero(moves, axis=0).max() == 1 and not moves[:order].any()
