@@ -1,5 +1,6 @@
 """The front door for polynomial models whose terms are not known."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -29,6 +30,8 @@ MOST_CANDIDATES = 2000
 MOST_DEGREE = 12
 # With white residuals and at most this many terms per output, no other origin is tried.
 CONCISE = 8
+# Following true chaos divides a free run's error by at least this, unless only noise is left.
+CHAOS_GAIN = 10.0
 
 
 def fit_narx(
@@ -114,6 +117,8 @@ def _search(
         meter.stage("choosing terms", done, len(origins) + 1)
         selection = Selection(family, [frame.apply(record) for record in records], size, meter)
         results = list(_run(selection, method))
+        if validating and family.inputs:
+            results[1:] = [found for found in results[1:] if _is_chaos(found, results[0])]
         searches.append((selection, results[0], frame))
         finalists = _ranked([*finalists, *(Finalist(found, frame) for found in results)])
         best = finalists[0].found
@@ -140,6 +145,11 @@ def _run(selection: Selection, method: str) -> Iterator[Found]:
         yield (found := selection.free_run())
         if method == "auto" and selection.is_lost(found):
             yield from selection.segmented()
+
+
+def _is_chaos(segmented: Found, free_run: Found) -> bool:
+    """An unstable model in segments can also follow a disturbance that no input explains."""
+    return segmented.inflation == 1 or segmented.level < free_run.level - math.log(CHAOS_GAIN)
 
 
 def _ranked(finalists: list[Finalist]) -> list[Finalist]:
