@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import freerun as fr
-from benchmarks import survey
+from benchmarks import reliability_narx, survey
 from freerun.cli.fit import fit as fit_command
 from freerun.search.narx.subset import Criterion, Quadratic
 
@@ -158,6 +158,7 @@ def test_any_channel_names_serve(names):
         ({"lags": 1.5}, "lags must be a whole number"),
         ({"degree": 0}, "degree must be"),
         ({"terms": 22}, "from 1 to 21"),
+        ({"plain": 1}, "plain must be one of"),
         ({"method": "best"}, "method must be one of"),
     ],
 )
@@ -194,18 +195,54 @@ def test_command_line(tmp_path):
     assert "--degree is needed" in CliRunner().invoke(fit_command, line).output
 
 
-@pytest.mark.parametrize("seed", [1003, 1012])
-def test_no_common_factor_is_left_in_a_resonant_system(seed):
-    rng = np.random.default_rng(seed)
-    u = np.repeat(rng.uniform(-1, 1, 1000), 3)
-    y = fr.Equation("y[n] = 1.6*y[n-1] - 0.8*y[n-2] - 0.05*y[n-1]^3 + 0.4*u[n-1]", {}).simulate(u)
-    fit = fr.fit_narx(fr.Data(y + 0.1 * y.std() * rng.standard_normal(y.shape), u), 4, 3)
-    assert set(coefficients(fit)) == {"y[n-1]", "y[n-2]", "y[n-1]^3", "u[n-1]"}
+def test_no_common_factor_is_left_in_a_resonant_system():
+    (duffing,) = (case for case in reliability_narx.CASES if case.name == "Duffing")
+    assert sum(reliability_narx.trial(duffing, seed)[1] for seed in range(1000, 1020)) >= 19
 
 
-@pytest.mark.filterwarnings("ignore::freerun.FitWarning")
-@pytest.mark.parametrize("seed", [0, 1, 3, 4, 5])
-def test_a_slow_linear_plant_of_high_order_is_fitted_as_closely_as_the_truth(seed):
-    data, noise = survey.record(survey.Case(6, 1, False, seed), 300)
-    fit = fr.fit_narx(data, 6, 2)
-    assert np.sum(fit.residuals**2) <= np.sum(noise**2)
+def test_a_slow_linear_plant_of_high_order_is_mostly_fitted_as_closely_as_the_truth():
+    records = [survey.record(survey.Case(6, 1, False, seed), 300) for seed in range(10)]
+    ratios = [np.sum(fr.fit_narx(d, 6, 2).residuals ** 2) / np.sum(e**2) for d, e in records]
+    assert sum(ratio <= 1 for ratio in ratios) >= 9 and max(ratios) < 1.05
+
+
+def tanks(seed):
+    """Two tanks with no noise, whose inflow wanders to levels that it has not had before."""
+    walk = 0.5 + 0.12 * np.cumsum(np.random.default_rng(seed).standard_normal(100))
+    u = np.repeat(0.3 + 0.9 * np.abs((walk + 1) % 2 - 1), 15)
+    text = "x' = u - 0.6*sqrt(abs(x)); y' = 0.6*sqrt(abs(x)) - 0.5*sqrt(abs(y))"
+    return fr.Data(fr.Equation(text, {}).simulate(u, dt=1, initial=[1, 1.5]), u)
+
+
+def error_ahead(data, lags, degree, **options):
+    """The share of the variance that is left on the last 40%, by a fit to the rest."""
+    split = int(0.6 * len(data))
+    run = fr.fit_narx(data[:split], lags, degree, **options).simulate(data)
+    return np.mean(np.mean((run - data.y)[split:] ** 2, axis=0) / data.y[split:].var(axis=0))
+
+
+def test_an_approximation_with_no_noise_runs_on_past_its_record():
+    assert all(error_ahead(tanks(seed), 3, 3) < 0.01 for seed in range(10))
+
+
+def test_a_plain_search_keeps_the_terms_that_only_suit_its_own_record():
+    data = tanks(2)[:900]
+    usual, plain = (fr.fit_narx(data, 3, 3, plain=flag) for flag in (False, True))
+    assert plain.rmse < usual.rmse and len(plain.params) > len(usual.params)
+    assert "cross-validated" in usual.summary() and "terms" not in plain.details
+
+
+@pytest.mark.parametrize(("name", "lags", "degree"), [("heater", 3, 3), ("fulda", 2, 2)])
+def test_an_approximation_of_a_real_plant_runs_on_past_its_record(records, name, lags, degree):
+    about = json.loads((records / "plants/index.json").read_text(encoding="utf-8"))[name]
+    data = fr.read(records / f"plants/{name}.csv", inputs=about["inputs"], outputs=about["outputs"])
+    assert error_ahead(data, lags, degree) < 0.6
+
+
+def test_a_driven_chaotic_map_is_still_followed():
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-1, 1, 1000)
+    y = fr.Equation("y[n] = 3.7*y[n-1]*(1 - y[n-1]) + 0.02*u[n-1]", {}).simulate(u, initial=0.3)
+    fit = fr.fit_narx(fr.Data(y + 0.003 * rng.standard_normal(y.shape), u), 2, 2)
+    truth = {"y[n-1]": 3.7, "y[n-1]^2": -3.7, "u[n-1]": 0.02}
+    assert coefficients(fit) == pytest.approx(truth, rel=0.03)

@@ -31,6 +31,7 @@ class Finalist:
 
     found: Found
     frame: Frame
+    is_held_out: bool = False  # whether it was ranked by its error on outputs hidden from it
 
 
 def finish(

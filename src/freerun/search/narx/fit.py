@@ -93,7 +93,9 @@ def _first_bounded(
             continue
         if estimate := finish(finalist, records, method, heading):
             doubts = _doubts(diverged, int(counts.max()), size)
-            return replace(estimate, warnings=(*doubts, *estimate.warnings))
+            choice = {"terms": "cross-validated"} if finalist.is_held_out else {}
+            details, warnings = estimate.details | choice, (*doubts, *estimate.warnings)
+            return replace(estimate, details=details, warnings=warnings)
         diverged = True
     wanted = "model" if size is None else f"model of {size} independent term(s)"
     raise FitError(
@@ -123,10 +125,10 @@ def _search(
         finalists = _ranked([*finalists, *(Finalist(found, frame) for found in results)])
         best = finalists[0].found
         is_concise = len(best.model.terms) <= (size or CONCISE) * len(family.outputs)
-        if is_explained := is_concise and best.inflation == 1:
+        if is_concise and best.inflation == 1:
             break
     meter.stage("refining", len(origins), len(origins) + 1)
-    if is_explained or not validating or best.judge.strength is not None:
+    if not validating or best.judge.strength is not None:
         return finalists
     simpler = (
         Finalist(found, frame)

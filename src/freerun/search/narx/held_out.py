@@ -13,10 +13,12 @@ import numpy as np
 
 from freerun.arrays import Array
 from freerun.data.record import Data
+from freerun.numerics.correlation import colour_score
 from freerun.numerics.gauss_newton import MAX_ITERATIONS
 from freerun.search.narx.finish import Finalist
 from freerun.search.narx.judge import EXACT, Judge, Model
 from freerun.search.narx.selection import Found
+from freerun.shooting.solver.attempt import WHITE_CORRELATION
 
 # Long stretches reach operating points that the rest of the record lacks. Five did no better.
 FOLDS = 3
@@ -26,18 +28,36 @@ GENERALISES = 2.0
 ESCAPED = 10.0
 # The share of the outputs' variance that a model may lose in return for never escaping.
 ESCAPE_PRICE = 0.1
+# The share of an output's variance that a term must gain once a model has failed. Gains in the
+# fifth digit of a score are not worth another way to diverge.
+TERM_PRICE = 3e-5
 
 
 def cross_validated(ranked: list[Finalist], simpler: Iterable[Finalist]) -> list[Finalist]:
-    """The same order if the first generalises; else all, by their errors on hidden outputs."""
+    """The same order if the first explains the record or generalises; else all, by their risk."""
+    if _is_explained(ranked[0].found):
+        return ranked
     first = _converged(ranked[0])
     found = first.found
     own = np.nanmean(found.judge.residuals(found.model) ** 2, axis=0)
     if _level(_expected_error(found)) <= _level(GENERALISES * own):
         return [first, *ranked[1:]]
     free_runs = [each for each in ranked[1:] if each.found.judge.strength is None]
-    rivals = [first, *map(_converged, (*free_runs, *simpler))]
-    return sorted(rivals, key=lambda each: _level(_expected_error(each.found)))
+    rivals = sorted([first, *map(_converged, (*free_runs, *simpler))], key=_risk)
+    return [replace(each, is_held_out=True) for each in rivals]
+
+
+def _is_explained(found: Found) -> bool:
+    """Whether only rounding or white noise is left."""
+    if found.model.cost <= found.judge.floor:
+        return True
+    residuals = found.judge.residuals(found.model).T
+    return all(colour_score([each[~np.isnan(each)]]) <= WHITE_CORRELATION for each in residuals)
+
+
+def _risk(finalist: Finalist) -> float:
+    found = finalist.found
+    return _level(_expected_error(found) + TERM_PRICE * found.criterion.counts(found.model.terms))
 
 
 def _converged(finalist: Finalist) -> Finalist:
