@@ -1,8 +1,11 @@
 """Multiple shooting on a noisy logistic map: freerun against CasADi with IPOPT.
 
-freerun's side is the whole default call, with its search, repair and standard errors; its formula
-is compiled before the clock starts. CasADi's side builds and solves one problem, in which every
-sample is an unknown, from the measurements and the one-step estimate. Each record has its own seed.
+freerun's side is the whole default call, with its search, repair and standard errors. CasADi's side
+solves one problem, in which every sample is an unknown, from the measurements and the one-step
+estimate. Each record has its own seed.
+
+Each case is timed with the set-up of both sides, in which freerun compiles the formula and CasADi
+builds its solver, and with neither's.
 
     python -m benchmarks chaos
 """
@@ -15,14 +18,14 @@ import numpy as np
 
 import freerun as fr
 from benchmarks.reliability_chaos import LOGISTIC
-from benchmarks.timing import best_times
+from benchmarks.timing import best_times, compiled_afresh
 
-SAMPLES, NOISES, RECORDS, REPEATS, CALLS = (300, 1500), (0.05, 0.2), 5, 3, 3
+SAMPLES, NOISES, RECORDS, TURNS = (300, 1500), (0.05, 0.2), 5, 5
 QUIET = {"print_time": False, "ipopt.print_level": 0, "ipopt.sb": "yes", "ipopt.max_iter": 300}
 
 
-def fit_with_casadi(y):
-    """The rate and the cost. Whole vectors in an MX graph build faster than SX does."""
+def casadi_solver(y):
+    """Its call gives the rate and the cost. Whole vectors in an MX graph build faster than SX."""
     rate, x = casadi.MX.sym("r"), casadi.MX.sym("x", len(y))
     problem = {
         "x": casadi.vertcat(rate, x),
@@ -31,8 +34,16 @@ def fit_with_casadi(y):
     }
     regressor = y[:-1] * (1 - y[:-1])
     solver = casadi.nlpsol("fit", "ipopt", problem, QUIET)
-    found = solver(x0=np.r_[regressor @ y[1:] / (regressor @ regressor), y], lbg=0, ubg=0)
-    return float(found["x"][0]), float(found["f"]) if solver.stats()["success"] else np.inf
+
+    def solve():
+        found = solver(x0=np.r_[regressor @ y[1:] / (regressor @ regressor), y], lbg=0, ubg=0)
+        return float(found["x"][0]), float(found["f"]) if solver.stats()["success"] else np.inf
+
+    return solve
+
+
+def fit_with_casadi(y):
+    return casadi_solver(y)()
 
 
 def fit_with_freerun(y):
@@ -50,21 +61,24 @@ def race(samples, share, seed):
     rates, costs = np.transpose([side() for side in sides])
     found = costs <= noise @ noise
     np.testing.assert_allclose(rates[found], LOGISTIC.truth["r"], atol=share / 2)
-    return best_times(sides, REPEATS, CALLS), found
+    ready, built = sides
+    timed = [compiled_afresh(ready), built, ready, casadi_solver(clean + noise)]
+    return best_times(timed, TURNS), found
 
 
 def main():
-    print(f"{'samples':>8} {'noise':>6} {'freerun':>11} {'CasADi':>11} {'ratio':>7}  found")
+    print(" samples  noise   set-up     freerun      CasADi   ratio  found")
     for share in NOISES:
         for samples in SAMPLES:
             times, found = zip(*(race(samples, share, k) for k in range(RECORDS)), strict=True)
-            fast, slow = 1e3 * np.median(times, axis=0)
             ours, theirs = np.sum(found, axis=0)
-            print(
-                f"{samples:>8} {share:>6.0%} {fast:>8.2f} ms {slow:>8.2f} ms {slow / fast:>6.1f}x"
-                f"  {ours} and {theirs} of {RECORDS}",
-                flush=True,
-            )
+            pairs = 1e3 * np.median(times, axis=0).reshape(2, 2)
+            for label, (own, peer) in zip(("both", "neither"), pairs, strict=True):
+                print(
+                    f"{samples:>8} {share:>6.0%} {label:>8} {own:>8.2f} ms {peer:>8.2f} ms "
+                    f"{peer / own:>6.1f}x  {ours} and {theirs} of {RECORDS}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

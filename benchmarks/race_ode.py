@@ -1,10 +1,12 @@
 """Differential equations from the same start: freerun against SciPy and CasADi.
 
 All sides estimate the parameters and the initial state from noisy samples of every state.
-freerun's side is the whole default call, its formula compiled before the clock starts. SciPy's is
-`least_squares` on `solve_ivp` (LSODA). CasADi's follows its own identification example, built and
-solved: Runge-Kutta steps, as few as give the same answer, and IPOPT with a Gauss-Newton Hessian.
-The ratio is against the faster peer.
+freerun's side is the whole default call. SciPy's is `least_squares` on `solve_ivp` (LSODA).
+CasADi's follows its own identification example: Runge-Kutta steps, as few as give the same answer,
+and IPOPT with a Gauss-Newton Hessian.
+
+Each case is timed with the set-up of both sides, in which freerun compiles the formula and CasADi
+builds its solver, and with neither's. SciPy has none.
 
     python -m benchmarks ode
 """
@@ -19,9 +21,9 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares
 
 import freerun as fr
-from benchmarks.timing import best_times
+from benchmarks.timing import best_times, compiled_afresh
 
-TURNS, CALLS = 5, 3
+TURNS = 9
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def with_scipy(case, y):
     return least_squares(residuals, [*case.start, *y[0]], ftol=1e-6).x[:count]
 
 
-def with_casadi(case, y):
+def casadi_solver(case, y):
     count, size = len(case.start), y.shape[1]
     x, k, step = casadi.SX.sym("x", size), casadi.SX.sym("k", count), casadi.SX.sym("step")
     slopes = casadi.Function("slopes", [x, k], [casadi.vertcat(*case.slopes(0, x, k))])
@@ -139,7 +141,11 @@ def with_casadi(case, y):
     }
     problem = {"x": unknowns, "f": casadi.sumsqr(errors) / 2}
     solver = casadi.nlpsol("fit", "ipopt", problem, options)
-    return solver(x0=[*case.start, *y[0]])["x"].full().ravel()[:count]
+    return lambda: solver(x0=[*case.start, *y[0]])["x"].full().ravel()[:count]
+
+
+def with_casadi(case, y):
+    return casadi_solver(case, y)()
 
 
 def measured(case):
@@ -148,7 +154,7 @@ def measured(case):
 
 
 def main():
-    print(f"{'':16}{'freerun':>12}{'SciPy':>12}{'CasADi':>12}{'ratio':>8}")
+    print(f"{'':16}{'set-up':8}{'freerun':>12}{'CasADi':>20}{'SciPy':>20}")
     for name, case in CASES.items():
         y = measured(case)
         sides = [partial(fit, case, y) for fit in (with_freerun, with_scipy, with_casadi)]
@@ -159,9 +165,12 @@ def main():
         np.testing.assert_array_less(abs(ours - list(case.truth.values())), 4 * errors)
         for theirs in others:
             np.testing.assert_array_less(abs(ours - theirs), 0.1 * errors)
-        times = 1e3 * best_times(sides, TURNS, CALLS)
-        cells = "".join(f"{each:9.2f} ms" for each in times)
-        print(f"{name:16}{cells}{min(times[1:]) / times[0]:7.1f}x")
+        ready, scipy, built = sides
+        timed = [compiled_afresh(ready), built, ready, casadi_solver(case, y), scipy]
+        *pairs, plain = 1e3 * best_times(timed, TURNS)
+        for label, (own, peer) in {"both": pairs[:2], "neither": pairs[2:]}.items():
+            cells = "".join(f"{each:9.2f} ms{each / own:7.1f}x" for each in (peer, plain))
+            print(f"{name:16}{label:8}{own:9.2f} ms{cells}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """Single shooting on Ribeiro and Aguirre's first example: freerun against SciPy.
 
-freerun's side is the whole default call, with its search and standard errors; its formula is
-compiled before the clock starts. SciPy's side is one `least_squares` run from the one-step
-estimate, with exact sensitivities from a banded LAPACK solve.
+freerun's side is the whole default call, with its search and standard errors. It is timed with its
+formula compiled afresh, and with that done already. SciPy's side is one `least_squares` run from
+the one-step estimate, with exact sensitivities that were written by hand, and has no set-up.
 
-    python benchmarks/race_shooting.py
+    python -m benchmarks shooting
 """
 
-import timeit
 from functools import partial
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy.linalg.lapack import dtbtrs
 from scipy.optimize import least_squares
 
 import freerun as fr
+from benchmarks.timing import best_times, compiled_afresh
 
 FORMULA = "y[n] = a*y[n-1] + b*u[n-2] + c*u[n-1]^2 + d*y[n-2]^2 + e"
 TRUTH = (0.5, 0.8, 1.0, -0.05, 0.5)
@@ -62,7 +62,7 @@ def fit_with_freerun(y, u):
 
 
 def main():
-    print(f"{'samples':>8} {'freerun':>11} {'SciPy':>11} {'ratio':>7}")
+    print(f"{'samples':>8} {'formula':>9} {'freerun':>11} {'SciPy':>11} {'ratio':>7}")
     for samples, repeats in REPEATS.items():
         rng = np.random.default_rng(0)
         u = np.repeat(rng.standard_normal(samples // 5), 5)
@@ -72,9 +72,9 @@ def main():
         ours, theirs = (side() for side in sides)
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
         np.testing.assert_allclose(ours, TRUTH, atol=4 / np.sqrt(samples))
-        times = [[timeit.timeit(side, number=1) for side in sides] for _ in range(repeats)]
-        fast, slow = 1e3 * np.min(times, axis=0)
-        print(f"{samples:>8} {fast:>8.2f} ms {slow:>8.2f} ms {slow / fast:>6.1f}x")
+        fresh, ready, peer = 1e3 * best_times([compiled_afresh(sides[0]), *sides], repeats)
+        for label, own in {"new": fresh, "compiled": ready}.items():
+            print(f"{samples:>8} {label:>9} {own:>8.2f} ms {peer:>8.2f} ms {peer / own:>6.1f}x")
 
 
 if __name__ == "__main__":

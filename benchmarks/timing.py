@@ -4,6 +4,8 @@ import timeit
 
 import numpy as np
 
+from freerun.models.dynamics import dynamics_of
+
 
 def best_times(sides, repeats, calls=1):
     """Each side's best time in seconds. The sides take turns, so that they meet the same load.
@@ -15,3 +17,13 @@ def best_times(sides, repeats, calls=1):
         [min(timeit.repeat(side, number=1, repeat=calls)) for side in sides] for _ in range(repeats)
     ]
     return np.min(turns, axis=0)
+
+
+def compiled_afresh(fit):
+    """The same call, made to parse and compile its formula as it would a new one."""
+
+    def call():
+        dynamics_of.cache_clear()
+        return fit()
+
+    return call
