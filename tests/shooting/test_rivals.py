@@ -20,11 +20,11 @@ def logistic_fit(r, share, seed):
 
 
 @pytest.mark.parametrize(("r", "period"), [(3.83, 3), (3.74, 5)])
-@pytest.mark.parametrize("seed", [0, 2, 4])
-def test_a_noisy_cycle_that_is_fitted_as_chaos_says_so_and_is_covered(r, period, seed):
-    fit, _ = logistic_fit(r, 0.1, seed)
-    assert any(f"repeats every {period} " in warning for warning in fit.warnings)
-    assert abs(fit.params["r"] - r) < 1.96 * fit.stderr["r"] < 0.06
+def test_a_noisy_cycle_that_is_fitted_as_chaos_says_so_and_is_covered(r, period):
+    fits = [logistic_fit(r, 0.1, seed)[0] for seed in range(20)]
+    told = [any(f"repeats every {period} " in each for each in fit.warnings) for fit in fits]
+    covered = [abs(fit.params["r"] - r) < 1.96 * fit.stderr["r"] < 0.06 for fit in fits]
+    assert sum(told) >= 18 and sum(covered) >= 19
 
 
 @pytest.mark.parametrize("r", [3.6, 3.78, 3.95])
@@ -39,9 +39,7 @@ def test_faint_chaos_is_not_left_on_a_short_cycle():
     assert fit.params["r"] == pytest.approx(3.572, abs=5e-4)
 
 
-@pytest.mark.parametrize("seed", [1002, 1005, 1011])
-def test_rates_that_rest_on_a_swamped_output_are_covered(seed):
-    found, covered, _ = reliability_equations.trial(
-        reliability_equations.MODELS["Robertson (stiff)"], seed
-    )
-    assert found and covered == 1
+def test_rates_that_rest_on_a_swamped_output_are_covered():
+    model = reliability_equations.MODELS["Robertson (stiff)"]
+    found, covered, _ = np.transpose([reliability_equations.trial(model, k) for k in range(12)])
+    assert found.all() and covered.mean() >= 0.95
