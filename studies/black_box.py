@@ -123,7 +123,7 @@ def fit_pilot_plant(data: fr.Data) -> fr.Fit:
     for shape in product((False, True), (1, 2, 3), ("level[n-1]", "sqrt(level[n-1])")):
         text = tank_formula(*shape)
         # A floor below every level has no gradient, so it starts at the lowest that is usual.
-        fit = fr.fit_equation(data, text, start={"floor": np.quantile(data.y, 0.1)})
+        fit = fr.fit_equation(data, text, start={"floor": np.quantile(data.y, 0.1)}, plain=True)
         refit = partial(fr.fit_equation, text=text, method="single", start=fit.params)
         fits.append(fit)
         errors.append(held_out_error(data, refit))

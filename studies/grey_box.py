@@ -76,7 +76,7 @@ def tanks(folder: Path) -> None:
         return fr.read(folder / f"cascaded_tanks/{name}.csv", inputs="u", outputs="y", hold="zoh")
 
     data, fits = read("estimation"), {}
-    fit = fr.fit_equation(data, TANKS + BOWED)
+    fit = fr.fit_equation(data, TANKS + BOWED, plain=True)
     for name, (sensor, added) in SENSORS.items():
         fit = fits[name] = refit(data, TANKS + sensor, fit.params | added) if added else fit
     print(fit.summary())
@@ -93,7 +93,7 @@ def emps(folder: Path) -> None:
         return fr.read(path, inputs="voltage", outputs="position", hold="zoh")
 
     data = read("estimation")
-    plain = fr.fit_equation(data, FRICTION, initial=opening(data))
+    plain = fr.fit_equation(data, FRICTION, initial=opening(data), plain=True)
     fit = refit(data, ASYMMETRIC, plain.params | {"Fa": 0.0}, opening(data))
     print(fit.summary())
     test = read("test")
@@ -116,7 +116,7 @@ def silverbox(folder: Path) -> None:
         return fr.read(folder / f"silverbox/{name}.csv", inputs="u", outputs="y")
 
     data = read("estimation")
-    rough = fr.fit_equation(data[:SEARCHED], DUFFING)
+    rough = fr.fit_equation(data[:SEARCHED], DUFFING, plain=True)
     fit = refit(band_limited(data), DUFFING, rough.params)
     print(fit.summary())
     arrow = read("test_arrow")

@@ -18,6 +18,8 @@ from freerun.numerics.gauss_newton import Bounds
 from freerun.shooting.cost.prior import Prior
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.cost.sizes import spread
+from freerun.shooting.search.settling import is_seen
 from freerun.shooting.solver.attempt import Attempt, Start
 from freerun.shooting.solver.single import shoot_once
 from freerun.shooting.uncertainty import first_state_errors, is_confounded
@@ -47,6 +49,8 @@ def under_prior(
         or free.shooting.predicting
     ):
         return free
+    if problem.count == problem.samples.measured.size and (gaps_only or is_seen(problem)):
+        return free
     is_unseen = problem.free_states & ~problem.measured_first_states
     if gaps_only:
         is_missing = np.isnan(problem.samples.measured[problem.edges[:-1]])
@@ -54,7 +58,7 @@ def under_prior(
     if not is_unseen.any() or math.isinf(free.cost) or free.shooting.is_joined or free.is_exact:
         return free
     guide, noise = guide or free, free.long_run_variance
-    motion = guide.shooting.states(guide.local.point)[problem.samples.weights.any(axis=1)].std(0)
+    motion = spread(guide.states[problem.samples.weights.any(axis=1)])
     if not (is_unseen & ~(first_state_errors(free, noise) <= WELL_SHOWN * motion)).any():
         return free
     prior = _prior(problem, guide.end, is_unseen, LEAST_SPREAD * motion, noise)

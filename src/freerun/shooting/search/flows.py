@@ -147,7 +147,7 @@ class Explorer:
         is_hidden = self._full.hidden_states
         if not is_hidden.any() or self._steps_left <= 0:
             return False
-        sizes = np.abs(best.shooting.states(best.local.point)).max(axis=0)
+        sizes = np.abs(best.states).max(axis=0)
         return bool((is_hidden & (np.abs(best.end.first_states) > AT_REST * sizes)).any())
 
     def _from_rest(self, best: Attempt) -> Attempt:

@@ -55,7 +55,7 @@ def is_aliased(attempt: Attempt) -> bool:
     longest = int(np.diff(problem.edges).argmax())
     first, stop = problem.edges[longest : longest + 2]
     rows = np.arange(first, stop - 1, 1 + (stop - first) // JUDGED)
-    states = attempt.shooting.states(attempt.local.point)[rows + 1]
+    states = attempt.states[rows + 1]
     parameters = attempt.end.parameters[problem.sharing.slots[longest]]
     slopes = rates(states, parameters, problem.samples.drive[rows])[1][:, :, : states.shape[1]]
     modes = np.linalg.eigvals(slopes[np.isfinite(slopes).all(axis=(1, 2))]) * min(steps)

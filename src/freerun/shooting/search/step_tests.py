@@ -21,8 +21,8 @@ def settled_if_plausible(free: Attempt, trials: int) -> Attempt:
     problem, order = free.problem, len(free.problem.dynamics.states)
     if not (order and problem.dynamics.inputs) or free.shooting.is_joined:
         return free
-    records = zip(problem.records, problem.free_states, strict=True)
-    is_test = [is_free.all() and _is_step_test(record, order) for record, is_free in records]
+    records = zip(problem.records, problem.free_states.tolist(), strict=True)
+    is_test = [all(is_free) and _is_step_test(record, order) for record, is_free in records]
     if not any(is_test) or free.is_exact or not free.is_white():
         return free
     rules = ["steady" if flag else rule for flag, rule in zip(is_test, problem.rules, strict=True)]
@@ -37,4 +37,4 @@ def settled_if_plausible(free: Attempt, trials: int) -> Attempt:
 def _is_step_test(record: Data, order: int) -> bool:
     """Whether the inputs stand still at first, and then each moves at most once."""
     moves = record.u[1:] != record.u[:-1]
-    return np.count_nonzero(moves, axis=0).max() == 1 and not moves[:order].any()
+    return max(map(np.count_nonzero, moves.T)) == 1 and not moves[:order].any()

@@ -103,6 +103,11 @@ class Attempt:
         return self.shooting.run(self.local.point)
 
     @cached_property
+    def states(self) -> Array:
+        """The fitted state before every sample."""
+        return self.shooting.states(self.local.point)
+
+    @cached_property
     def residuals(self) -> list[Residuals]:
         """For each output."""
         return summarise(self.outputs, self.problem.samples)
