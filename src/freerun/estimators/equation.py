@@ -103,7 +103,7 @@ def fit_equation(
     if method == "auto" and knowledge.start and not max_iterations:
         # A search that cannot descend would only set other guesses against the start.
         method = "single" if count is None and price is None else "multiple"
-    line = Trend(slopes, knowledge.limits(slopes), trend is True) if slopes else None
+    line = Trend(slopes, knowledge, trend is True) if slopes else None
     plan = Plan(method, count, knowledge.start, max_iterations, price, reweigh, loss, line, plain)
     with closing(Meter(progress)) as meter:
         problem = Problem(

@@ -31,9 +31,10 @@ def fit_with_trend(
 ) -> Attempt:
     """The joint minimum, whose parameters end with the slopes. `search` fits without a trend."""
     dynamics = _with_lines(problem.dynamics, trend.names, _last_stamp(problem))
+    allowed = trend.knowledge.limits(trend.names)
     limits = Bounds(
-        np.append(problem.limits.lower, trend.limits.lower),
-        np.append(problem.limits.upper, trend.limits.upper),
+        np.append(problem.limits.lower, allowed.lower),
+        np.append(problem.limits.upper, allowed.upper),
     )
 
     def joint(slopes: Array) -> Attempt:
@@ -43,7 +44,7 @@ def fit_with_trend(
         return resume(whole, start, plan.max_iterations) if found.cost < math.inf else start
 
     guesses = zip(trend.names, _regressed_slopes(problem).tolist(), strict=True)
-    best = joint(trend.limits.clip(np.array([plan.start.get(*each) for each in guesses])))
+    best = joint(allowed.clip(np.array([plan.start.get(*each) for each in guesses])))
     if best.cost < math.inf:
         # What the first guess left of the line may have misled the search.
         again = joint(best.end.parameters[len(problem.names) :])

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from freerun.numerics.gauss_newton import MAX_ITERATIONS, Bounds
+from freerun.models.knowledge import Knowledge
+from freerun.numerics.gauss_newton import MAX_ITERATIONS
 
 METHODS = ("auto", "one-step", "single", "multiple")
 
@@ -13,7 +14,7 @@ class Trend:
     """The slopes of a straight-line disturbance, one for each output."""
 
     names: tuple[str, ...]
-    limits: Bounds
+    knowledge: Knowledge
     is_required: bool  # or else the record decides
 
 
