@@ -86,6 +86,11 @@ def fit_equation(
     own = _per_record(per_record, dynamics)
     sharing = Sharing(dynamics.parameters, own, len(records))
     rules = _initial_rules(dynamics, initial, len(records))
+    count = _segment_count(segments, method, records)
+    price = _penalty(penalty, method)
+    if method == "auto" and isinstance(start, Mapping) and start and max_iterations == 0:
+        # A search that cannot descend would only set other guesses against the start.
+        method = "single" if count is None and price is None else "multiple"
     plain = plain or method != "auto" or penalty is not None
     slopes = _slopes(
         False if plain and trend == "auto" else trend, dynamics, rules, method, penalty
@@ -98,11 +103,6 @@ def fit_equation(
         max_iterations = MAX_ITERATIONS
     max_iterations = check_count("max_iterations", max_iterations, 0, MOST_ITERATIONS)
     reweigh = isinstance(weights, str) and weights == "auto"
-    count = _segment_count(segments, method, records)
-    price = _penalty(penalty, method)
-    if method == "auto" and knowledge.start and not max_iterations:
-        # A search that cannot descend would only set other guesses against the start.
-        method = "single" if count is None and price is None else "multiple"
     line = Trend(slopes, knowledge, trend is True) if slopes else None
     plan = Plan(method, count, knowledge.start, max_iterations, price, reweigh, loss, line, plain)
     with closing(Meter(progress)) as meter:
