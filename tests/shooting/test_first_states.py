@@ -46,6 +46,11 @@ def test_a_step_test_begins_at_rest():
     assert "initial: steady" in fr.fit_equation(records[0], CHAIN).summary()
 
 
+def test_a_step_test_with_a_trend_begins_at_rest_too():
+    errors = gain_errors(map(step_test, range(10)), CHAIN, trend=True)
+    assert np.count_nonzero(errors < 0.2) >= 9
+
+
 def test_a_step_test_that_had_not_settled_keeps_its_first_states():
     for seed in range(5):
         assert fr.fit_equation(step_test(seed, unsettled=-15.0), CHAIN).initial[0]

@@ -41,7 +41,9 @@ def estimate_equation(text: str, problem: Problem, plan: Plan) -> Estimate:
             attempt, plan, lambda records: search(problem.altered(records=records))
         )
     if not plan.plain:
-        attempt = settled_if_plausible(attempt, plan.max_iterations)
+        attempt = settled_if_plausible(
+            attempt, lambda rules: search(problem.altered(rules=rules)), plan.max_iterations
+        )
     attempt = under_prior(attempt, plan.max_iterations, gaps_only=plan.plain)
     shooting, point, end = attempt.shooting, attempt.local.point, attempt.end
     fitted, trends = shooting.problem, end.parameters[len(problem.names) :]

@@ -65,7 +65,10 @@ def under_prior(
     start = Start(prior.parameters, np.where(is_unseen, prior.means, guide.end.first_states))
     if not is_confounded(guide):
         attempt = _descend(problem, prior, start, trials)
-        return attempt.after(free.iterations) if attempt else free
+        reach = free.cost + CONTRADICTED**2 * noise * np.count_nonzero(is_unseen)
+        if attempt is None or not (attempt.converged or attempt.cost <= reach):
+            return free
+        return attempt.after(free.iterations)
     # A prior would decide what the data leave open, such as a hidden state's scale, and hide that.
     held = problem.altered(limits=Bounds(start.parameters, start.parameters), trust=problem.trust)
     attempt = _descend(held, prior, start, trials)

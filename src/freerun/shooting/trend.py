@@ -43,12 +43,19 @@ def fit_with_trend(
         start = _carried(found, whole, np.append(found.end.parameters, slopes))
         return resume(whole, start, plan.max_iterations) if found.cost < math.inf else start
 
+    def better(best: Attempt, slopes: Array) -> Attempt:
+        """The two may have chosen other holds and weights, so they are compared under the new."""
+        other = joint(allowed.clip(slopes))
+        return best_of([other, resume(other.problem, best, plan.max_iterations)])
+
     guesses = zip(trend.names, _regressed_slopes(problem).tolist(), strict=True)
     best = joint(allowed.clip(np.array([plan.start.get(*each) for each in guesses])))
+    if plan.max_iterations and not (best.is_sound and best.is_white()):
+        # The guess takes a slow response to a step for a trend.
+        best = better(best, np.zeros(len(trend.names)))
     if best.cost < math.inf:
-        # What the first guess left of the line may have misled the search.
-        again = joint(best.end.parameters[len(problem.names) :])
-        best = best_of([again, resume(again.problem, best, plan.max_iterations)])
+        # What the guess left of the line may have misled the search.
+        best = better(best, best.end.parameters[len(problem.names) :])
     if plan.reweigh and best.cost < math.inf:
         best = reweighed(best, plan)
     return past_kinks(best, plan.max_iterations)

@@ -4,9 +4,12 @@ Before the step the input stands still, so those few samples are all that tells 
 a transient. With free first states, the gain is then known little better than they are.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from freerun.data.record import Data
+from freerun.models.opening import InitialRule
 from freerun.numerics.correlation import chi_square_quantile
 from freerun.shooting.cost.segments import Shooting
 from freerun.shooting.solver.attempt import Attempt
@@ -16,8 +19,13 @@ from freerun.shooting.solver.single import shoot_once
 UNSETTLED = 2.33
 
 
-def settled_if_plausible(free: Attempt, trials: int) -> Attempt:
-    """The fit with its step tests begun steady, if a likelihood-ratio test allows that."""
+def settled_if_plausible(
+    free: Attempt, search: Callable[[list[InitialRule]], Attempt], trials: int
+) -> Attempt:
+    """The fit with its step tests begun steady, if a likelihood-ratio test allows that.
+
+    `search` repeats the fit under other initial rules.
+    """
     problem, order = free.problem, len(free.problem.dynamics.states)
     if not (order and problem.dynamics.inputs) or free.shooting.is_joined:
         return free
@@ -27,7 +35,9 @@ def settled_if_plausible(free: Attempt, trials: int) -> Attempt:
         return free
     rules = ["steady" if flag else rule for flag, rule in zip(is_test, problem.rules, strict=True)]
     steady = Shooting(problem.altered(rules=rules, trust=problem.trust))
-    settled = shoot_once(steady, free.end, trials, problem.tolerance)
+    # A free fit that did not converge has run down a flat valley, and is no start for this one.
+    start = free if free.converged else search(rules)
+    settled = shoot_once(steady, start.end, trials, problem.tolerance)
     chance = chi_square_quantile(UNSETTLED, order * sum(is_test)) * free.long_run_variance
     # Under a slow disturbance the settled fit would claim a precision that it does not have.
     is_plausible = settled.is_sound and settled.is_white() and settled.cost <= free.cost + chance
