@@ -1,5 +1,7 @@
 """Default calls on records as plants give them: operating points, loads, drifts and feedback."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -70,19 +72,20 @@ def test_offset_that_matters_to_nothing_is_dropped(name):
     assert not {"offset", "trend"} & set(fit.params)
 
 
-@every_linear_estimator
+@pytest.mark.parametrize("name", [*FIRST_ORDER, "formula"])
 def test_drift_is_a_trend_that_ends_with_the_record(name):
     rng = np.random.default_rng(1)
     u = moves(rng, 30)
     drift = 0.004 * np.minimum(T - 599, 0)
     data = fr.Data(lag(u) - 20 + drift + 0.05 * rng.normal(size=800), u, t=100 + 2 * T)
-    fit = FIRST_ORDER[name](data[:600])
+    estimator = FIRST_ORDER.get(name, partial(fr.fit_equation, text="y' = (k*u + c - y)/tau"))
+    fit = estimator(data[:600])
     assert fit.params["trend"] == pytest.approx(0.002, rel=0.03)
     assert "trend was fitted" in fit.summary()
     assert fit.simulate(data)[:, 0] == pytest.approx(lag(u) - 20 + drift, abs=0.06)
     assert fit.simulate(u)[:, 0] == pytest.approx(lag(u) - 20, abs=0.06)
     for options in ({"trend": False}, {"plain": True}):
-        assert "trend" not in FIRST_ORDER[name](data[:600], **options).params
+        assert "trend" not in estimator(data[:600], **options).params
 
 
 def test_slow_second_mode_is_no_trend_and_no_noise():

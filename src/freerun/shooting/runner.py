@@ -12,9 +12,10 @@ from freerun.errors import DataError
 from freerun.models.equation import Equation
 from freerun.models.estimate import ErrorSize, Origin
 from freerun.models.opening import InitialRule, steady_state
-from freerun.numerics.gauss_newton import Bounds
+from freerun.numerics.gauss_newton import MAX_ITERATIONS, Bounds
 from freerun.shooting.cost.problem import Problem
 from freerun.shooting.cost.segments import Shooting
+from freerun.shooting.initial_prior import under_prior
 from freerun.shooting.solver.attempt import Start
 from freerun.shooting.solver.single import shoot_once
 from freerun.shooting.warmup import warm_up
@@ -90,7 +91,8 @@ class EquationRunner:
         elif problem.hidden_states.any():
             start = warm_up(Shooting(problem.head(samples)), Shooting(problem), start, usual)
         elif problem.free_states.any():
-            start = shoot_once(Shooting(problem.head(samples)), start, None).end
+            found = shoot_once(Shooting(problem.head(samples)), start, MAX_ITERATIONS)
+            start = under_prior(found, MAX_ITERATIONS, gaps_only=True).end
         return Origin(_settled(problem, start.first_states[0]), (rule_name(self.rule),), 0, params)
 
     def _problem(self, record: Data, rule: InitialRule, params: dict[str, float]) -> Problem:

@@ -31,6 +31,7 @@ class Finalist:
 
     found: Found
     frame: Frame
+    is_held_out: bool = False  # whether it was ranked by its error on outputs hidden from it
 
 
 def finish(
@@ -56,7 +57,7 @@ def finish(
         )
         if method == "single":
             problem = problem.begun_at(_first_states(finalist, dynamics), problem.free_states)
-        return estimate_equation(text, problem, Plan(method, None, start, None))
+        return estimate_equation(text, problem, Plan(method, None, start))
 
     try:
         best = refine(params, np.inf, method)

@@ -33,7 +33,7 @@ def choose_and_solve(problem: Problem, plan: Plan) -> Attempt:
         attempt = _choose_holds(problem, plan)
     else:
         attempt = solve(problem, plan)
-    return _reweighed(attempt, plan) if plan.reweigh and attempt.cost < math.inf else attempt
+    return reweighed(attempt, plan) if plan.reweigh and attempt.cost < math.inf else attempt
 
 
 def _choose_holds(problem: Problem, plan: Plan) -> Attempt:
@@ -55,18 +55,21 @@ def _holding(records: Sequence[Data], holds: Sequence[str]) -> list[Data]:
 
 
 def _refit(problem: Problem, attempt: Attempt, plan: Plan) -> Attempt:
-    return resume(problem, attempt, plan.budget) if plan.penalty is None else solve(problem, plan)
+    return (
+        resume(problem, attempt, plan.max_iterations)
+        if plan.penalty is None
+        else solve(problem, plan)
+    )
 
 
 def _is_clearly_better(ramped: Attempt, held: Attempt) -> bool:
     problem = ramped.problem
-    memory = max(0.0, *(each.correlations[0] for each in ramped.residuals))
     chance = CLEAR_VARIANCES / problem.count
-    price = max(chance, min(chance * (1 + memory) / max(1 - memory, 1e-6), WORTHWHILE))
+    price = max(chance, min(chance * ramped.variance_inflation, WORTHWHILE))
     return held.cost > ramped.cost * math.exp(price) + EXACT * problem.floor
 
 
-def _reweighed(attempt: Attempt, plan: Plan) -> Attempt:
+def reweighed(attempt: Attempt, plan: Plan) -> Attempt:
     """Maximum likelihood with an unknown variance per output: fit and reweigh by turns."""
     for _ in range(REWEIGHINGS):
         problem = attempt.problem

@@ -3,7 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from freerun.models.knowledge import Knowledge
+from freerun.numerics.gauss_newton import MAX_ITERATIONS
+
 METHODS = ("auto", "one-step", "single", "multiple")
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The slopes of a straight-line disturbance, one for each output."""
+
+    names: tuple[str, ...]
+    knowledge: Knowledge
+    is_required: bool  # or else the record decides
 
 
 @dataclass(frozen=True)
@@ -13,10 +25,12 @@ class Plan:
     method: str
     segments: int | None
     start: Mapping[str, float]
-    budget: int | None
+    max_iterations: int = MAX_ITERATIONS  # the trials of one descent
     penalty: float | None = None  # a fixed price on gaps, which are then left open
     reweigh: bool = False  # whether each output's weight is estimated from its noise
     loss: str = "squared"
+    trend: Trend | None = None  # None rules one out
+    plain: bool = True  # whether the criterion is least squares and nothing else
 
     @property
     def is_search(self) -> bool:
