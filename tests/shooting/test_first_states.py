@@ -75,7 +75,7 @@ def test_the_fit_under_the_prior_is_scipys():
     u, y = data.u[:, 0], data.y[:, 0]
     data = data.measuring(y := y + noise(1, 400))
     fit = fr.fit_equation(data, LAG, method="single")
-    assert fit.details["initial"] == "with a prior"
+    assert fit.details["added"] == ("prior",)
 
     def errors(x):
         return (lag(x[0], x[1] * u, x[2]) - y)[10:]

@@ -13,7 +13,8 @@ from freerun.shooting.solver.attempt import Attempt
 from freerun.shooting.trend import without_trend
 from freerun.stats.account import Account
 from freerun.stats.disturbance import SUSPECT, has_trend, slope_gain
-from freerun.stats.linearised import MOST_RECORDS, Stretch, View, views_of
+from freerun.stats.linearised import MOST_RECORDS, MOST_ROWS, Stretch, View, views_of
+from freerun.stats.significance import inflation
 
 
 def if_drifting(attempt: Attempt, bare: Problem, refit: Callable[[], Attempt]) -> Attempt | None:
@@ -24,10 +25,9 @@ def if_drifting(attempt: Attempt, bare: Problem, refit: Callable[[], Attempt]) -
     shooting, problem = attempt.shooting, attempt.problem
     if not problem.dynamics.inputs or shooting.is_joined or shooting.predicting or attempt.is_exact:
         return None
-    if attempt.is_white():
-        errors = (problem.samples.measured - attempt.outputs).T
-        if all(slope_gain([each[each == each]]) < SUSPECT for each in errors):
-            return None
+    # Sensitivities are dear on a long record, where a slope has to stand out of the colour too.
+    if (attempt.is_white() or problem.length > MOST_ROWS) and not _leans(attempt):
+        return None
     slopes = np.zeros(len(problem.dynamics.outputs))
     if not any(Account(views[-1], None).is_sloped for views in _views(attempt, slopes)):
         return None
@@ -37,6 +37,15 @@ def if_drifting(attempt: Attempt, bare: Problem, refit: Callable[[], Attempt]) -
         return None
     slopes = trended.end.parameters[len(bare.names) :]
     return trended if any(map(has_trend, _views(without_trend(trended, bare), slopes))) else None
+
+
+def _leans(attempt: Attempt) -> bool:
+    for measured, run in zip(attempt.problem.samples.measured.T, attempt.outputs.T, strict=True):
+        errors = measured - run
+        errors = [errors[errors == errors] if np.isnan(errors.sum()) else errors]
+        if (gain := slope_gain(errors)) > SUSPECT and gain > SUSPECT * inflation(errors):
+            return True
+    return False
 
 
 def _views(attempt: Attempt, slopes: Array) -> list[list[View]]:
