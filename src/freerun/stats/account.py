@@ -5,6 +5,7 @@ likelihoods.
 """
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -116,7 +117,7 @@ class Account:
         """The columns of a richer plant that pay their price, if any do, and the fit with them."""
         columns, solved = self._richest(self.has_trend)
         # Taking noise for a misfit gives false certainty, and the reverse costs little.
-        is_clear = self.lean.deviance - solved.deviance > self._column_price
+        is_clear = self.lean.deviance - solved.deviance > self._price(1)
         return (columns, solved) if is_clear else ([], self.lean)
 
     @property
@@ -166,15 +167,15 @@ class Account:
     def _forward(self, noise: Arma, given: list[int]) -> list[int]:
         # Under feedback the present inputs hold the noise, and so cannot be columns of a plant.
         first = TREND + 1 + self.has_feedback * self.view.inputs
-        return _forward(self._offered.under(noise), given, first, self._column_price)
+        return _forward(self._offered.under(noise), given, first, self._price)
 
-    @cached_property
-    def _column_price(self) -> float:
-        """The best of many columns gains more by chance than one does."""
-        return threshold(1) + 2 * math.log(self._offered.size - self._offered.restricted)
+    def _price(self, columns: int) -> float:
+        """The best of many sets of so many columns gains more by chance than one set does."""
+        sets = math.comb(self._offered.size - self._offered.restricted, columns)
+        return threshold(columns) + 2 * math.log(sets)
 
     def _score(self, columns: list[int], solved: Solved) -> float:
-        return _score(solved) + self._column_price * len(columns)
+        return _score(solved) + self._price(len(columns))
 
     @cached_property
     def _richer(self) -> dict[bool, tuple[list[int], Solved]]:
@@ -217,7 +218,9 @@ def _noise_unknowns(solved: Solved) -> int:
     return sum(solved.orders) - all(solved.orders)
 
 
-def _forward(solved: Solved, given: list[int], offered: int, price: float) -> list[int]:
+def _forward(
+    solved: Solved, given: list[int], offered: int, price: Callable[[int], float]
+) -> list[int]:
     """Forward selection among the trials from `offered` on: the set that best pays its price."""
     first, gram = solved.regression.restricted, solved.gram.copy()
     energies = gram.diagonal()[:-1].copy()
@@ -238,5 +241,5 @@ def _forward(solved: Solved, given: list[int], offered: int, price: float) -> li
         k = int(np.argmax(gram[-1, :-1] ** 2 / np.where(is_new, left, np.inf)))
         take(k)
         chosen.append(k - first)
-        scores.append(solved.freedom * math.log(max(gram[-1, -1], 1e-300)) + price * len(chosen))
+        scores.append(solved.freedom * math.log(max(gram[-1, -1], 1e-300)) + price(len(chosen)))
     return chosen[: int(np.argmin(scores))]
