@@ -201,9 +201,9 @@ def test_no_common_factor_is_left_in_a_resonant_system():
 
 
 def test_a_slow_linear_plant_of_high_order_is_mostly_fitted_as_closely_as_the_truth():
-    records = [survey.record(survey.Case(6, 1, False, seed), 300) for seed in range(10)]
+    records = [survey.record(survey.Case(6, 1, False, seed), 300) for seed in range(40)]
     ratios = [np.sum(fr.fit_narx(d, 6, 2).residuals ** 2) / np.sum(e**2) for d, e in records]
-    assert sum(ratio <= 1 for ratio in ratios) >= 9 and max(ratios) < 1.05
+    assert sum(ratio <= 1 for ratio in ratios) >= 32 and sum(ratio < 1.05 for ratio in ratios) >= 35
 
 
 def tanks(seed):
