@@ -24,7 +24,9 @@ def shortfall(fit, descend, truth):
     likelihood. Its minimum is then found again under the criterion of the descent.
     """
     terms = terms_of(fit)
+    if not all(record.dt for record in fit.records):
+        terms.pop("noise", None)  # only the default takes one on stamps that are far from even
     best = descend(start=truth, **terms)
-    if terms.get("initial") == "estimate" or "noise" in terms:
+    if terms.get("initial") == "estimate" or "noise" in fit.details:
         fit = descend(start={name: fit.params[name] for name in truth}, **terms)
     return (squares(fit) / squares(best) - 1) * fit.scores["samples"].sum()

@@ -13,17 +13,18 @@ from benchmarks.systems import noise_for, random_steps, response
 
 TRUTH = {"a1": 4.0, "a2": 3.0, "b0": 2.0, "gain": 2 / 3, "tau2": 1.0}
 SAMPLES, DT, DECIBELS = 2000, 0.2, 10
-PLAIN = {"initial": "zero", "offset": False}
+AT_REST = {"initial": "zero", "offset": False}
 STUDIES = {
     "white": ("white", {}),
     "white, noise model": ("white", {"noise": (1, 0)}),
     "white, growing with the output": ("growing", {}),
     "coloured": ("coloured", {}),
+    "coloured, plain": ("coloured", {"plain": True}),
     "coloured, noise model": ("coloured", {"noise": (2, 1)}),
     "coloured, orders by AIC": ("coloured", {"noise": "auto"}),
-    "coloured, SRIVC": ("coloured", {"method": "srivc", **PLAIN}),
-    "coloured, RIVC": ("coloured", {"method": "rivc", "noise": (2, 1), **PLAIN}),
-    "coloured, taken as white": ("coloured", {"covariance": "white"}),
+    "coloured, SRIVC": ("coloured", {"method": "srivc", **AT_REST}),
+    "coloured, RIVC": ("coloured", {"method": "rivc", "noise": (2, 1), **AT_REST}),
+    "coloured, taken as white": ("coloured", {"plain": True, "covariance": "white"}),
 }
 
 

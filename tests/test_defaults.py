@@ -162,6 +162,15 @@ def test_open_loop_is_not_called_closed(fault):
         assert fit.rmse < 1.05 * fr.fit_tf(data, 1, plain=True).rmse
 
 
+def test_nonlinear_plant_that_answers_at_once_keeps_its_feedthrough():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        u = np.r_[np.full(100, 0.3), rng.uniform(0.1, 0.7, 600), 0.1 + 0.5 * rng.beta(1, 3, 800)]
+        y = signal.lfilter([1], [1, -0.7], np.log(u)) + np.cumsum(0.02 * rng.normal(size=1500))
+        fit = fr.identify(fr.Data(y, u), max_poles=2, progress=False).best
+        assert len(fit.model.zeros) == len(fit.model.poles) and fit.model.delay < 0.1
+
+
 @every_linear_estimator
 def test_accelerating_drift_is_no_growing_mode(name):
     for seed in range(3):

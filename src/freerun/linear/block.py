@@ -157,8 +157,7 @@ class Block:
             found = with_noise_model(
                 request, rules, found, noise_orders(request, found), minima[1:]
             )
-        if not request.plain:
-            found = restrained(found, request.max_iterations)
+        found = restrained(found, request.max_iterations, request.plain)
         outcome = self.limited(with_prior(request, found), minima[1:])
         # Limits or a noise model judge the other minima anew.
         judged = outcome.limits or any(found.problem.structure.noise)

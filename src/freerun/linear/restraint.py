@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from freerun.arrays import Array, Indices
+from freerun.linear.cost.problem import SLOWEST
 from freerun.linear.search.instrumental import with_cutoff
 from freerun.linear.search.rules import Found, evidence
 from freerun.numerics.dense import invert_information
@@ -22,13 +23,15 @@ HELD_RATE = 0.999
 Ranges = dict[int, tuple[float, float]]
 
 
-def restrained(found: Found, iterations: int) -> Found:
-    """For a finished fit."""
+def restrained(found: Found, iterations: int, plain: bool = False) -> Found:
+    """For a finished fit. Even a `plain` one loses a double pole at zero, which would leave its
+    offset no digits.
+    """
     if found.is_exact or found.problem.structure.growth != "stable":
         return found
     for group in range(len(found.problem.structure.orders)):
-        found = _without_idle_path(found, group, iterations)
-        found = _without_slow_pole(found, group, iterations)
+        found = found if plain else _without_idle_path(found, group, iterations)
+        found = _without_slow_pole(found, group, iterations, plain)
     return found
 
 
@@ -59,11 +62,11 @@ def _strength(found: Found, slots: Indices) -> float:
     return float(gain * found.problem.count / found.cost)
 
 
-def _without_slow_pole(found: Found, group: int, iterations: int) -> Found:
+def _without_slow_pole(found: Found, group: int, iterations: int, plain: bool) -> Found:
     problem, a = found.problem, found.problem.layout.a[group]
-    poles, rate = roots_of(found.theta[a]), HELD_RATE / problem.duration
+    poles, rate = roots_of(found.theta[a]), (SLOWEST if plain else HELD_RATE) / problem.duration
     slow = np.abs(poles) < rate
-    if not slow.any():
+    if slow.sum() <= plain:
         return found
     theta = found.theta.copy()
     theta[a] = from_roots(np.where(slow, -rate, poles))

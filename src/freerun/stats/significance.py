@@ -113,12 +113,17 @@ def is_cause(errors: Sequence[Array], inputs: Sequence[Array]) -> bool:
     """Whether the errors move the input, given that their innovations go together.
 
     A cause is independent of what it leaves unexplained, so those two have the least entropy
-    together (Hyvärinen and Smith, 2013). Gaussian signals cannot tell, and the answer is then no.
+    together (Hyvärinen and Smith, 2013). Gaussian signals cannot tell, and a nonlinear plant leaves
+    neither independent. The answer is then no.
     """
     e, u = (np.concatenate(innovations(each)) for each in (errors, inputs))
-    forward = _entropy(e) + _entropy(u - (u @ e) / (e @ e) * e)
+    left = u - (u @ e) / (e @ e) * e
+    forward = _entropy(e) + _entropy(left)
     backward = _entropy(u) + _entropy(e - (u @ e) / (u @ u) * u)
-    return (backward - forward) * math.sqrt(len(e)) > SIGNIFICANCE
+    # Spearman's test, on their sizes.
+    ranks = [np.abs(each).argsort(kind="stable").argsort() for each in (e, left)]
+    is_independent = abs(float(np.min(np.corrcoef(ranks)))) * math.sqrt(len(e)) < UNRELATED
+    return is_independent and (backward - forward) * math.sqrt(len(e)) > SIGNIFICANCE
 
 
 def _entropy(values: Array) -> float:
