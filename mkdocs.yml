@@ -15,7 +15,7 @@ plugins:
             docstring_style: null
             filters: ["!^_"]
 nav:
-  - Start: [index.md, which-estimator.md]
+  - Start: [index.md, which-estimator.md, defaults.md]
   - Data: [records.md, test-signals.md]
   - Linear models:
       - transfer-functions.md

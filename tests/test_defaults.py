@@ -140,6 +140,16 @@ def test_idle_input_takes_no_drift():
         assert gains == pytest.approx([1, 0], abs=0.15)
 
 
+@pytest.mark.parametrize("noise", [None, (1, 0)])
+def test_dead_time_that_a_random_walk_has_moved_is_found_again(noise):
+    u = 40 + 5.0 * np.repeat([0, 1, 0, 1, 1], 100)
+    clean = response([2], [20, 1], np.r_[np.zeros(3), u[:-3] - 40], T[:500])
+    for seed in range(12):
+        load = np.cumsum(0.1 * np.random.default_rng(seed).normal(size=500))
+        fit = fr.fit_process(fr.Data(clean + load, u), noise=noise)
+        assert fit.params["delay"] == pytest.approx(3, abs=0.5)
+
+
 def test_feedback_of_a_wandering_load_causes_no_bias():
     scores = []
     for seed in range(30):

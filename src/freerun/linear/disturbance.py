@@ -10,6 +10,7 @@ from freerun.linear.cost.linearised import transfer_views
 from freerun.linear.cost.structure import Rule
 from freerun.linear.request import Request
 from freerun.linear.restraint import restrained
+from freerun.linear.search.minima import Search
 from freerun.linear.search.rules import ITERATIONS, RANKING, Found, choose_rule, price_of
 from freerun.linear.search.strategy import best_fit, settled_unless_shown
 from freerun.linear.search.verdict import is_certain, only_noise
@@ -122,6 +123,8 @@ class TransferEngine:
         ]
         problem = fitted.problem.holding(disturbance.noises).under(rules[-1])
         start = problem.adopted(fitted.theta)
+        if search and structure.has_free_delay:
+            start = Search(problem).rescan(start).best.point
         near = Found(problem, problem.refine(start, ITERATIONS, RANKING / problem.count))
         others = [problem.adopted(each.theta) for each in self.others] if search else []
         near = settled_unless_shown(choose_rule(near, rules), rules)

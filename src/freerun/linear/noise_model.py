@@ -41,7 +41,10 @@ def with_noise_model(
             return colour.invertible(whole)
     problem, theta = colour.with_noise(found.problem, found.theta, orders)
     search = Search(problem)
-    search.offer(theta)
+    if others is None:
+        search.offer(theta)
+    else:
+        search.rescan(theta)
     hints = [search.best.point]
     if others is not None and (problem.structure.anchored or not search.certain):
         # Strong colour, or feedback, can put the free run's best minimum in the wrong place.

@@ -20,6 +20,7 @@ from freerun.linear.search.moves import cutoffs_for, exchanges, other_delays, un
 from freerun.linear.search.part import Part, without_trends
 from freerun.linear.search.rules import Found
 from freerun.linear.search.verdict import Verdict
+from freerun.linear.search.views import SEARCHED
 from freerun.numerics.dense import DenseLinearisation
 from freerun.numerics.gauss_newton import Solution
 
@@ -123,6 +124,13 @@ class Search:
             )
             if idle > several:
                 break
+        return self
+
+    def rescan(self, theta: Array) -> "Search":
+        """From a minimum under other noise. A few steps at a wrong delay leave white errors too."""
+        self.offer(theta)
+        if self.problem.size <= SEARCHED and not self.problem.structure.anchored:
+            self._move_delays(thorough=False)
         return self
 
     def _seed(self, thorough: bool) -> None:
