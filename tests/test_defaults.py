@@ -150,6 +150,18 @@ def test_dead_time_that_a_random_walk_has_moved_is_found_again(noise):
         assert fit.params["delay"] == pytest.approx(3, abs=0.5)
 
 
+def test_output_error_fit_of_a_wandering_load_becomes_box_jenkins(tmp_path):
+    rng = np.random.default_rng(0)
+    u = moves(rng)
+    data = fr.Data(lag(u) + np.cumsum(0.05 * rng.normal(size=800)), u)
+    fit, told = fr.fit_oe(data, 1, 1), fr.fit_bj(data, 1, 0, 1, 1)
+    assert "noise" in fit.details["added"] and fit.params["d1"] < -0.97
+    assert fit.params["b1"] == pytest.approx(told.params["b1"], abs=told.stderr["b1"])
+    assert "d1" not in fr.fit_oe(data, 1, 1, plain=True, start=fit.params).params
+    fit.save(tmp_path / "fit.json")
+    assert fr.load(tmp_path / "fit.json").summary() == fit.summary()
+
+
 def test_feedback_of_a_wandering_load_causes_no_bias():
     scores = []
     for seed in range(30):

@@ -1,6 +1,5 @@
 """`fit_tf` and `fit_process`: continuous-time transfer functions."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -25,6 +24,7 @@ from freerun.estimators.linear import (
     require_even,
     require_one_hold,
     with_options,
+    without_noise,
 )
 from freerun.linear.continuous import estimate_continuous
 from freerun.linear.naming import Naming
@@ -209,7 +209,7 @@ def _request(
     noise_is_open, noise = noise is None, check_noise(noise)
     options = _with_drift(options, naming) if integrator else options
     names = _parameter_names(naming, shapes, integrator, noise, options)
-    start = _without_noise(options.start) if not isinstance(noise, tuple) else options.start
+    start = without_noise(options.start, "ar|ma") if not isinstance(noise, tuple) else options.start
     knowledge = check_knowledge(names, start, options.fixed, options.bounds)
     known = {*knowledge.start, *knowledge.fixed, *knowledge.bounds}
     for o, row in enumerate(shapes):
@@ -240,13 +240,6 @@ def _with_drift(options: Options, naming: Naming) -> Options:
         drifts = {naming.output("drift", o): 0.0 for o in range(len(naming.outputs))}
         return replace(options, fixed=drifts | dict(options.fixed or {}))
     return replace(options, offset=True) if trend else options
-
-
-def _without_noise(start: Any) -> Any:
-    """Another fit's parameters serve as a start, though that fit may have chosen a noise model."""
-    if not isinstance(start, Mapping):
-        return start
-    return {k: v for k, v in start.items() if not re.fullmatch(r"(ar|ma)\d+(\[.*\])?", str(k))}
 
 
 def _require_nearly_even(records: Sequence[Data]) -> None:

@@ -21,6 +21,7 @@ from freerun.estimators.linear import (
     require_even,
     require_movement,
     with_options,
+    without_noise,
 )
 from freerun.linear.discrete.engine import estimate_discrete
 from freerun.linear.naming import Naming
@@ -136,6 +137,8 @@ def fit_oe(
 ) -> Fit:
     """Fit y = (B / F) u[n - nk] + e by its free-run error.
 
+    A disturbed record gets a noise model, as in `fit_bj`, unless `plain` is true.
+
     `method` "auto" finds the best fit. "sriv" (refined instrumental variables) and "pem"
     (Gauss-Newton) run from discrete first estimates alone, or from `start`.
     """
@@ -153,7 +156,7 @@ def fit_oe(
         stable,
         plain,
     )
-    return _fit(data, _Orders(nb, nk, nf=nf), method, options)
+    return _fit(data, _Orders(nb, nk, nf=nf), method, options, noise_is_open=True)
 
 
 def fit_bj(
@@ -198,7 +201,9 @@ def fit_bj(
     return _fit(data, _Orders(nb, nk, nc=nc, nd=nd, nf=nf), method, options)
 
 
-def _fit(data: Records, orders: _Orders, method: str, options: Options) -> Fit:
+def _fit(
+    data: Records, orders: _Orders, method: str, options: Options, noise_is_open: bool = False
+) -> Fit:
     records = as_records(data)
     require_even(records, "a discrete-time model", "fit_tf takes any stamps")
     if not records[0].outputs:
@@ -219,12 +224,14 @@ def _fit(data: Records, orders: _Orders, method: str, options: Options) -> Fit:
     if not naming.inputs and check_switch("trend", options.trend) is None:
         options = replace(options, trend=False)  # with no plant, a drift is what is being modelled
     names = _parameter_names(naming, shapes, {"a": na, "c": nc, "d": nd}, options)
-    knowledge = check_knowledge(names, options.start, options.fixed, options.bounds)
+    start = without_noise(options.start, "c|d") if noise_is_open else options.start
+    knowledge = check_knowledge(names, start, options.fixed, options.bounds)
     require_enough(records, naming, shapes, len(knowledge.fixed) - na - nc - nd)
     if regression:
         require_movement(records)
     noise = "auto" if by_aic else (nd, nc) if nd or nc or method == "riv" else None
     request = Request(naming, tuple(map(tuple, shapes)), knowledge, noise=noise, method=method)
+    request = replace(request, noise_is_open=noise_is_open and bool(naming.inputs))
     if regression and not isinstance(options.initial, str):
         raise FitError(
             "an ARX or ARMAX model takes its initial values from the record; give a rule"

@@ -1,5 +1,6 @@
 """The arguments that the front doors of transfer functions share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -128,3 +129,10 @@ def require_one_hold(records: Sequence[Data]) -> None:
     for i, name in enumerate(records[0].inputs):
         if len({record.hold[i] for record in records} - {None}) > 1:
             raise DataError(f'the records state different holds for "{name}"; a fit assumes one')
+
+
+def without_noise(start: Any, letters: str) -> Any:
+    """Another fit's parameters serve as a start, though that fit may have chosen a noise model."""
+    if not isinstance(start, Mapping):
+        return start
+    return {k: v for k, v in start.items() if not re.fullmatch(rf"({letters})\d+(\[.*\])?", str(k))}

@@ -34,7 +34,7 @@ def estimate_discrete(records: Sequence[Data], request: Request, regression: boo
     details = {
         k: v for k, v in estimate.details.items() if k in ("method", "iterations", "loss", "added")
     }
-    if request.noise == "auto":
+    if request.noise == "auto" or "noise" in details.get("added", ()):
         details["noise"] = estimate.details.get("noise", (0, 0))
     if not naming.inputs:
         noise = tuple(each or WHITE_NOISE for each in runner.noise)
