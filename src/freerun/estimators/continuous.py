@@ -81,19 +81,7 @@ def fit_tf(
     check_choice("shared_poles", shared_poles, (False, True))
     naming = Naming(records[0].inputs, records[0].outputs, shared=shared_poles)
     plain = plain if method == "auto" else True
-    options = Options(
-        initial,
-        offset,
-        start,
-        fixed,
-        bounds,
-        max_iterations,
-        covariance,
-        loss,
-        trend,
-        stable,
-        plain,
-    )
+    options = Options.among(locals())
     request = tf_request(records, naming, (poles, zeros, delay), integrator, noise, options)
     request = _with_method(request, method, cutoff)
     if method == "indirect":
@@ -135,19 +123,7 @@ def fit_process(
     orders = [
         [check_count("order", n, 1, 2) for n in row] for row in by_path("order", order, naming)
     ]
-    options = Options(
-        initial,
-        offset,
-        start,
-        fixed,
-        bounds,
-        max_iterations,
-        covariance,
-        loss,
-        trend,
-        stable,
-        plain,
-    )
+    options = Options.among(locals())
     request = _request(
         records, naming, _shapes(naming, orders, int(zero), delay), integrator, noise, options
     )

@@ -64,19 +64,7 @@ def fit_arx(
     covariance: str = "coloured",
 ) -> Fit:
     """Fit A y = B u[n - nk] + e by least squares on its one-step errors."""
-    options = Options(
-        initial,
-        offset,
-        start,
-        fixed,
-        bounds,
-        max_iterations,
-        covariance,
-        loss,
-        trend,
-        stable,
-        plain,
-    )
+    options = Options.among(locals())
     return _fit(data, _Orders(nb, nk, na=na), "auto", options)
 
 
@@ -100,19 +88,7 @@ def fit_armax(
     covariance: str = "coloured",
 ) -> Fit:
     """Fit A y = B u[n - nk] + C e by its prediction errors."""
-    options = Options(
-        initial,
-        offset,
-        start,
-        fixed,
-        bounds,
-        max_iterations,
-        covariance,
-        loss,
-        trend,
-        stable,
-        plain,
-    )
+    options = Options.among(locals())
     return _fit(data, _Orders(nb, nk, na=na, nc=nc), "auto", options)
 
 
@@ -143,19 +119,7 @@ def fit_oe(
     (Gauss-Newton) run from discrete first estimates alone, or from `start`.
     """
     check_choice("method", method, ("auto", "sriv", "pem"))
-    options = Options(
-        initial,
-        offset,
-        start,
-        fixed,
-        bounds,
-        max_iterations,
-        covariance,
-        loss,
-        trend,
-        stable,
-        plain,
-    )
+    options = Options.among(locals())
     return _fit(data, _Orders(nb, nk, nf=nf), method, options, noise_is_open=True)
 
 
@@ -185,19 +149,7 @@ def fit_bj(
     `nd="auto"` chooses that order by AIC. `method` is as for `fit_oe`, with "riv" for "sriv".
     """
     check_choice("method", method, ("auto", "riv", "pem"))
-    options = Options(
-        initial,
-        offset,
-        start,
-        fixed,
-        bounds,
-        max_iterations,
-        covariance,
-        loss,
-        trend,
-        stable,
-        plain,
-    )
+    options = Options.among(locals())
     return _fit(data, _Orders(nb, nk, nc=nc, nd=nd, nf=nf), method, options)
 
 

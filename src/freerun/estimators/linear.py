@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,11 @@ class Options:
     trend: Any
     stable: Any
     plain: Any
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Options":
+        """From all of an estimator's arguments."""
+        return cls(*(arguments[each.name] for each in fields(cls)))
 
 
 def with_options(request: Request, options: Options, records: int) -> Request:
