@@ -249,9 +249,9 @@ def test_initial_states_of_many_records_do_not_raise_the_order():
 
 
 @pytest.mark.parametrize("estimator", plants.ESTIMATORS)
-@pytest.mark.parametrize("name", ["heating", "buck", "heater", "fulda"])
+@pytest.mark.parametrize("name", ["heating", "buck", "heater", "ship", "fulda"])
 def test_real_plant_gets_a_stable_model_and_an_honest_score(records, name, estimator):
     result = plants.judge(plants.record(records, name), estimator)
     assert not result.grows
-    assert result.ahead > plants.catalogue(records)[name]["scores"]["arx"] - 0.1
+    assert result.ahead > plants.catalogue(records)[name]["scores"]["n4sid"] - 0.1
     assert result.validated == pytest.approx(result.ahead, abs=1e-6)

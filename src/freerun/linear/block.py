@@ -147,7 +147,9 @@ class Block:
             found, notes, rivals = decision.fitted, decision.fitted.notes, ()
             if found.problem.structure.anchored:
                 # Its noise was fitted with the plant held, which under feedback is not enough.
-                found = Found(found.problem.released(), found.solution)
+                joint = Found(found.problem.released(), found.solution)
+                joint = joint.finished(request.max_iterations)
+                found = joint if math.isfinite(joint.cost) else found
             found = found.finished(request.max_iterations)
         if decision.fed_back:
             notes += (feedback_note([request.naming.inputs[i] for i in decision.fed_back]),)

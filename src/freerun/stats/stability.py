@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from freerun.arrays import Array
 from freerun.numerics.autoregression import fit_autoregression
 from freerun.numerics.correlation import colour_score
-from freerun.stats.significance import WHITE, Errors
+from freerun.stats.significance import WHITE, Errors, threshold
 
 # The factors of e by which a mode on the edge of stability decays over a record: beyond rounding.
 EDGE = 1e-8
@@ -39,8 +39,7 @@ def is_proven(
     beginning. It is None where no free run can follow the growth. No drift looks like that, and
     the one-step errors then decide.
     """
-    count = sum(len(errors) for output in stable for errors in output)
-    gain = sum(map(_deviance, stable)) - sum(map(_deviance, growing)) - count * handicap
+    gain, count = _gain(stable, growing, handicap, 1)
     if not gain > BEYOND_CHANCE:
         return False
     if held_out is None:
@@ -48,6 +47,26 @@ def is_proven(
     is_white = all(colour_score(each) < WHITE for each in growing)
     is_alone = is_white and is_unrelated(growing) and not is_unrelated(stable)
     return is_alone or held_out() < FAR_BETTER
+
+
+def shows_growth(stable: Errors, growing: Errors, handicap: float) -> bool:
+    """Whether the free runs' errors favour the growing model at steps as long as its growth time.
+
+    Single steps of a smooth record show little but the smoothing.
+    """
+    every = round(1 / max(handicap, 1e-9))
+    return every <= 1 or _gain(stable, growing, handicap, every)[0] > threshold(1)
+
+
+def _gain(stable: Errors, growing: Errors, handicap: float, every: int) -> tuple[float, int]:
+    """In -2 ln L, on one in `every` samples, and how many those are."""
+    before, after = (
+        [[e[::every] for e in output] for output in each] for each in (stable, growing)
+    )
+    count = sum(len(errors) for output in before for errors in output)
+    return sum(map(_deviance, before)) - sum(
+        map(_deviance, after)
+    ) - count * handicap * every, count
 
 
 def _deviance(errors: Sequence[Array]) -> float:

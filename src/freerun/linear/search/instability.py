@@ -19,7 +19,8 @@ from freerun.linear.held_out import FOLDS, held_out_error
 from freerun.linear.search.rules import Found, choose_rule
 from freerun.linear.search.verdict import are_unrelated
 from freerun.linear.search.views import SEARCHED, VIEW, beginning
-from freerun.stats.stability import FAR_BETTER, is_proven
+from freerun.stats.significance import Errors
+from freerun.stats.stability import FAR_BETTER, is_proven, shows_growth
 
 # A refused model that would have left less than this share of the cost is worth a word.
 NOTABLE = 0.5
@@ -72,6 +73,9 @@ def _is_proven(stable: Found, growing: Found) -> bool:
         half_step = problem.structure.discrete * problem.dt / 2
         rate = sum(growth_rate(growing.theta[a], half_step)[0] for a in problem.layout.a)
         handicap = 2 * rate * problem.dt
+    is_mild = mild.can_run(growing.theta)
+    if not (is_mild or shows_growth(_free_run(stable), _free_run(growing), handicap)):
+        return False
 
     def ratio() -> float:
         last = FOLDS[-1:]
@@ -81,9 +85,16 @@ def _is_proven(stable: Found, growing: Found) -> bool:
         stable.by_output,
         growing.by_output,
         partial(are_unrelated, problem.runs),
-        ratio if mild.can_run(growing.theta) else None,
+        ratio if is_mild else None,
         handicap,
     )
+
+
+def _free_run(found: Found) -> Errors:
+    """Its errors without any noise model."""
+    plant = found.problem.without_noise()
+    errors, outputs = plant.errors(plant.adopted(found.theta)), len(plant.weights)
+    return [errors[o::outputs] for o in range(outputs)]
 
 
 def held_out(problem: Problem, theta: Array, folds: Sequence[tuple[float, float]] = FOLDS) -> float:

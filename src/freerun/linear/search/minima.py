@@ -39,10 +39,13 @@ JOINT = 2
 
 
 class Search:
-    """The minima found so far on one problem, best first."""
+    """The minima found so far on one problem, best first.
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self._blank = problem, problem.blank()
+    On a view of a longer record a sharp resonance would only be that view's luckiest frequency.
+    """
+
+    def __init__(self, problem: Problem, is_view: bool = False) -> None:
+        self.problem, self._blank, self._is_view = problem, problem.blank(), is_view
         self.found: list[DenseLinearisation] = []
         self.unstable: list[Array] = []  # where SRIVC would have gone without mirroring
         self._verdict: Verdict | None = None
@@ -197,7 +200,8 @@ class Search:
     def _exchange_poles(self, group: int) -> None:
         problem = self.problem
         a = problem.layout.a[group]
-        for local in sorted(exchanges(problem, self.best, group), key=_cost)[:EXCHANGES_REFINED]:
+        trials = exchanges(problem, self.best, group, sharp=not self._is_view)
+        for local in sorted(trials, key=_cost)[:EXCHANGES_REFINED]:
             self.offer(local.point)
             moved = local.point.copy()
             for p, path in enumerate(problem.structure.paths):

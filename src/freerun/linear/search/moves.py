@@ -46,7 +46,9 @@ def other_delays(problem: Problem, theta: Array, p: int, count: int) -> list[flo
     return delays + [theta[layout.delay][p] + sign * hop for hop in hops for sign in (1, -1)]
 
 
-def exchanges(problem: Problem, best: DenseLinearisation, group: int) -> list[DenseLinearisation]:
+def exchanges(
+    problem: Problem, best: DenseLinearisation, group: int, sharp: bool
+) -> list[DenseLinearisation]:
     """Promising models in which a weak mode of `best` has made way for another."""
     theta = best.point
     a = problem.layout.a[group]
@@ -59,7 +61,7 @@ def exchanges(problem: Problem, best: DenseLinearisation, group: int) -> list[De
             trial[a] = from_roots([*kept, *added])
             costs.append(problem.screen(trial))
         trials += _local_minima(costs)
-        if a.stop - a.start - len(kept) == 2:
+        if sharp and a.stop - a.start - len(kept) == 2:
             peaks = _sharp_pairs(problem, theta, group) if peaks is None else peaks
             for pair in peaks:
                 trial = theta.copy()

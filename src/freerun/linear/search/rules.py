@@ -79,7 +79,8 @@ class Found:
         if self.final:
             return self
         solution = self.problem.refine(self.theta, iterations)
-        if not solution.converged and solution.iterations < iterations:
+        is_stalled = not solution.converged and solution.iterations < iterations
+        if is_stalled and math.isfinite(solution.local.cost):
             solution = self.problem.past_stall(solution, iterations - solution.iterations)
         return Found(self.problem, solution, final=True)
 

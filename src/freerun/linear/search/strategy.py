@@ -179,7 +179,7 @@ def _through_views(problem: Problem) -> Search:
     candidates: list[DenseLinearisation] = []
     whole = Search(problem)
     for view in views(problem):
-        search = Search(view).run()
+        search = Search(view, is_view=True).run()
         whole.unstable += search.unstable
         starts = [each.point for each in search.found[:2]]
         if search.verdict.is_close and view.dt == problem.dt:
