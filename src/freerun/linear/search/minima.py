@@ -215,7 +215,7 @@ class Search:
     def _seed_groups(self, thorough: bool) -> None:
         """Find every path on a plainer problem first, where none can pass for another's trend."""
         plain = without_trends(self.problem, self._bland)
-        search = Search(plain)
+        search = Search(plain, self._is_view)
         starts = [with_cutoff(plain, plain.blank(), cutoff) for cutoff in cutoffs_for(plain)]
         search.found.append(plain.linearise(min(map(plain.screen, starts), key=_cost).point))
         search._bland = search.best.point
@@ -241,7 +241,7 @@ class Search:
                 theta[a] = self._bland[a]
                 theta = problem.screen(theta).point
             part = Part(problem, theta, group)
-            search = Search(part.problem)
+            search = Search(part.problem, self._is_view)
             if afresh:
                 search._seed(True)
             else:

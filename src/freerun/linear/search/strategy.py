@@ -24,6 +24,8 @@ from freerun.stats.significance import inflation, is_white_at_every_scale, thres
 
 # Candidates from the views that are refined on the whole record.
 FINALISTS, FINAL_TOLERANCE = 2, 1e-5
+# Up to this many samples, weak poles are exchanged on the whole record too.
+EXCHANGED = 200_000
 # A quick search from rest is pursued if it comes within this factor of the best cost.
 COMPARABLE = 2.0
 # So many steps of one size are too few to tell a plant's own shape from the way that it started.
@@ -80,6 +82,8 @@ def _best_fit(problem: Problem, rules: Sequence[Rule], starts: Sequence[Array]) 
         return [found]
     if problem.size > SEARCHED:
         search = _through_views(problem)
+        if problem.size <= EXCHANGED and search.verdict.is_close and not search.certain:
+            search.improve(rounds=1)  # a mode may be too weak for any view to show it
     else:
         search = Search(problem).seed()
         for start in starts:
