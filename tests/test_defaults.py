@@ -162,6 +162,18 @@ def test_output_error_fit_of_a_wandering_load_becomes_box_jenkins(tmp_path):
     assert fr.load(tmp_path / "fit.json").summary() == fit.summary()
 
 
+@pytest.mark.parametrize("name", ["identify", "ss"])
+def test_slow_plant_is_not_taken_for_wandering_noise(name):
+    estimator = {"identify": lambda data: fr.identify(data, progress=False).best, "ss": fr.fit_ss}
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        u = np.repeat(rng.choice([-1.0, 1.0], 100), 8)
+        clean = response([1e-4], [1, 1e-3, 1e-4], u, T)
+        noise = signal.lfilter([1, 0.9], [1, -1, 0.2], rng.normal(size=800))
+        fit = estimator[name](fr.Data(clean + 0.06 * clean.std() * noise / noise.std(), u))
+        assert (fit.simulated[:, 0] - clean).std() < 0.05 * clean.std()
+
+
 def test_feedback_of_a_wandering_load_causes_no_bias():
     scores = []
     for seed in range(30):

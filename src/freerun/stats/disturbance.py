@@ -29,6 +29,7 @@ from freerun.stats.significance import (
     is_white_at_every_scale,
     threshold,
 )
+from freerun.stats.stability import BEYOND_CHANCE
 
 Fitted = TypeVar("Fitted")
 
@@ -166,7 +167,7 @@ def _with_noise(
     best: Fitted, engine: Engine[Fitted], outputs: list["_Output"], trend: bool | None
 ) -> tuple[Fitted, list["_Output"]]:
     """Search under a first noise model, and then fit under that which the result calls for."""
-    first = _disturbance(outputs)
+    first = own = _disturbance(outputs)
     # The free run has absorbed slow noise, and would again unless that is taken to last.
     noises = [each.lasting(each.noise) for each in outputs]
     if (bare := engine.without_slow_modes(best)) is not best:
@@ -176,6 +177,10 @@ def _with_noise(
         first = replace(first, trend=any(each.has_trend for each in stripped))
     fitted = engine.refit(best, replace(first, noises=tuple(noises)), search=True)
     anew = _outputs(engine, fitted, trend)
+    if sum(new.bic - old.bic for old, new in zip(outputs, anew, strict=True)) > BEYOND_CHANCE:
+        # Those slow modes were the plant's, and noise that lasts has taken their place.
+        fitted = engine.refit(best, own, search=True)
+        anew = _outputs(engine, fitted, trend)
     has_moved = not all(old.predicted(new) for old, new in zip(outputs, anew, strict=True))
     outputs = anew if has_moved else outputs
     final = replace(_disturbance(outputs), feedback=first.feedback)
@@ -281,6 +286,13 @@ class _Output:
     @property
     def is_explained(self) -> bool:
         return not any(each.is_misfit for each in self._accounts)
+
+    @property
+    def bic(self) -> float:
+        """Of the plant and its own noise, but for a constant."""
+        lean = self.whole.lean
+        count, size = lean.regression.count, lean.regression.size + sum(lean.orders)
+        return count * math.log(lean.squares + 1e-300) + math.log(count) * size
 
     @property
     def hidden_walk(self) -> float:
